@@ -1,0 +1,66 @@
+import js from '@eslint/js';
+import jest from 'eslint-plugin-jest';
+import { defineConfig, globalIgnores } from 'eslint/config';
+import globals from 'globals';
+import ts from 'typescript-eslint';
+
+/** Which of our libraries each folder may import. */
+const MAY_IMPORT = {
+  'libs/domain': [],
+  'libs/event-log': [],
+  'libs/protocol': [],
+  'libs/engine': ['domain', 'event-log'],
+  'libs/projections': ['domain', 'event-log', 'engine'],
+  'libs/reconciler': ['domain', 'engine'],
+  'libs/providers': ['protocol', 'worker'],
+  'libs/client': ['protocol'],
+  'libs/worker': ['protocol'],
+  'apps/control-plane': ['domain', 'event-log', 'protocol', 'engine', 'projections', 'reconciler', 'providers'],
+  'apps/cli': ['event-log', 'protocol', 'client', 'worker', 'control-plane'],
+};
+const LOADED_BY_USERS = ['libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
+
+function boundary([folder, allowed]) {
+  const patterns = [
+    {
+      regex: `^#(?!(${allowed.join('|')})(/|$))`,
+      message: `${folder} may import only: ${allowed.join(', ') || 'none'}.`,
+    },
+    { regex: '^\\.\\./.*\\b(src|dist)/', message: 'Import another library by its #name.' },
+  ];
+  if (folder === 'libs/domain') patterns.push({ regex: '^[^.#]', message: 'The domain imports nothing.' });
+  else if (folder.startsWith('libs/')) patterns.push({ regex: '^@nestjs/', message: 'Nest belongs in apps.' });
+  if (LOADED_BY_USERS.includes(folder)) {
+    patterns.push({ regex: '^(better-sqlite3|@eventstore/)', message: 'The SDKs load no database driver.' });
+  }
+  return { files: [`${folder}/src/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+}
+
+export default defineConfig(
+  globalIgnores(['dist', 'coverage', 'libs/protocol/src/generated']),
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ['**/*.ts'],
+    extends: [ts.configs.recommendedTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/no-unused-vars': ['error', { ignoreRestSiblings: true, argsIgnorePattern: '^_' }],
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  ...Object.entries(MAY_IMPORT).map(boundary),
+  {
+    files: ['libs/domain/src/**'],
+    rules: {
+      'no-restricted-globals': ['error', 'Date', 'performance', 'process', 'setTimeout', 'crypto', 'fetch'],
+      'no-restricted-properties': ['error', { object: 'Math', property: 'random' }],
+    },
+  },
+  {
+    files: ['**/test/**/*.js'],
+    plugins: { jest },
+    languageOptions: { globals: globals.jest },
+    rules: { 'jest/no-focused-tests': 'error', 'jest/valid-expect': 'error', 'jest/no-identical-title': 'error' },
+  },
+);

@@ -1,0 +1,66 @@
+/**
+ * Ordered streams of events. An event is one line of JSON: an object with at least a UUID `id` and a `type`.
+ * The log hands back the text it was given. Revisions count a stream's events from 0.
+ */
+export interface EventLog {
+  /** Whether other processes can write to this log too. */
+  readonly shared: boolean;
+
+  /**
+   * Durably writes `events`, all or none, as revisions `from` onwards. Repeating an append that succeeded succeeds
+   * and writes nothing, even after later appends. An append of no events still checks the revision.
+   * Settles in bounded time. Keep one append in flight per stream.
+   *
+   * @throws RevisionConflict if the stream holds anything else at or before `from`: nothing was written.
+   * @throws LogUnavailable otherwise: the events may be written, so repeat the call unchanged to find out.
+   */
+  append(stream: string, from: number, events: readonly string[]): Promise<void>;
+
+  /**
+   * Up to `limit` events from revision `from`, in pages of bounded size, including every append acknowledged before
+   * the call. A stream that does not exist is empty.
+   *
+   * @throws LogUnavailable
+   */
+  read(stream: string, from: number, limit?: number): AsyncIterable<Page>;
+
+  /** Like `read`, but waits for more until `signal` aborts. It outlasts outages, with no gap and no repeat. */
+  follow(stream: string, from: number, signal: AbortSignal): AsyncIterable<Page>;
+
+  /** The revision that the stream's next event will get. @throws LogUnavailable */
+  length(stream: string): Promise<number>;
+
+  /** Lets the store forget all but the stream's last `count` events. Only for streams that are not history. */
+  keepLast(stream: string, count: number): Promise<void>;
+
+  close(): Promise<void>;
+}
+
+export interface Page {
+  /** The revision of the first event. */
+  readonly from: number;
+  readonly events: readonly string[];
+}
+
+/** The most UTF-8 bytes and events in one append. EventStoreDB 24.10 takes 1 MiB, metadata included. */
+export const MAX_APPEND_BYTES = 640 * 1024;
+export const MAX_APPEND_EVENTS = 512;
+
+export class RevisionConflict extends Error {
+  constructor(stream: string, from: number) {
+    super(`Another writer has appended to ${stream}: revision ${from} is not its end.`);
+  }
+}
+
+export type LogFailure = 'STORE_UNAVAILABLE' | 'STORE_FULL' | 'STORE_ACCESS_DENIED';
+
+/** The message names the cause and the next step, and holds no credentials. */
+export class LogUnavailable extends Error {
+  constructor(
+    readonly code: LogFailure,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(message, options);
+  }
+}
