@@ -1,0 +1,92 @@
+import { hasEvidence, type Effect } from './effect.js';
+import { groundsForRetry, settlesAfterMs } from './grounds.js';
+import type { Pool } from './pool.js';
+import { obstacleToRetry } from './rules/verdict.js';
+import type { HoldReason } from './run.js';
+import { canLookUp, canRun, type Worker } from './worker.js';
+
+export type AttentionReason =
+  | 'no-lookup'
+  | 'no-lookup-worker'
+  | 'lookup-inconclusive'
+  | 'no-grounds'
+  | 'conflict'
+  | 'no-worker'
+  | 'no-worker-for-version'
+  | HoldReason;
+
+/** Something that will not move, or may not, without a person. */
+export interface Attention {
+  reason: AttentionReason;
+  detail: string;
+  since: number;
+  runId: string;
+  key?: string;
+  attempt?: number;
+  manualCheck?: string;
+}
+
+export interface Surroundings {
+  now: number;
+  /** Whether the control plane itself can look up effects of this type. */
+  looksUp: (effectType: string) => boolean;
+}
+
+type Why = Pick<Attention, 'reason' | 'detail'>;
+
+/** The operator's list, oldest first. Every other unfinished run is owned, claimable, waiting or being reconciled. */
+export function needingAttention(pool: Pool, surroundings: Surroundings): Attention[] {
+  const items: Attention[] = [];
+  for (const effect of pool.unknown) {
+    const why = whyUnsettled(pool, effect, surroundings);
+    const { runId, key, since, attempts, policy } = effect;
+    if (why) items.push({ ...why, since, runId, key, attempt: attempts.length, manualCheck: policy.manualCheck });
+  }
+  for (const { runId, key, attempt, detail, at } of pool.conflicts.values()) {
+    items.push({ reason: 'conflict', detail, since: at, runId, key, attempt });
+  }
+  for (const run of pool.runs.values()) {
+    if (run.hold && !run.end) items.push({ ...run.hold, since: run.since, runId: run.id });
+  }
+  const accepting = [...pool.workers.values()].filter(({ state }) => state === 'ACCEPTING');
+  for (const { type, version, runs } of pool.queue.lanes()) {
+    const why = whyStranded(accepting, type, version);
+    if (why) for (const run of runs.all) items.push({ ...why, since: run.since, runId: run.id });
+  }
+  return items.sort((a, b) => a.since - b.since || (a.runId < b.runId ? -1 : Number(a.runId > b.runId)));
+}
+
+/** Why an UNKNOWN effect needs a person, or nothing while the reconciler can still be expected to settle it. */
+export function whyUnsettled(pool: Pool, effect: Effect, { now, looksUp }: Surroundings): Why | undefined {
+  const check = 'Check with the provider, then resolve it.';
+  if (effect.restored) return { reason: 'restored', detail: `It was open in the backup that was restored. ${check}` };
+  if (!looksUp(effect.type) && ![...pool.workers.values()].some((worker) => canLookUp(worker, effect.type))) {
+    if (effect.policy.hasLookup) {
+      return {
+        reason: 'no-lookup-worker',
+        detail: `No live worker can look up ${effect.type}. Start one that defines it.`,
+      };
+    }
+    if (groundsForRetry(effect, now) && !obstacleToRetry(pool, effect, now)) return undefined;
+    return { reason: 'no-lookup', detail: `${effect.type} has no lookup. ${check}` };
+  }
+  const found = (finding: 'absent' | 'inconclusive') => hasEvidence(effect, effect.attempts.length, 'lookup', finding);
+  if (found('absent') && settlesAfterMs(effect) === Infinity) {
+    return {
+      reason: 'no-grounds',
+      detail: `The provider has no record of it, but the request could still land. ${check}`,
+    };
+  }
+  return found('inconclusive')
+    ? { reason: 'lookup-inconclusive', detail: `A lookup gave no clear answer. ${check}` }
+    : undefined;
+}
+
+function whyStranded(accepting: Worker[], type: string, version: string | undefined): Why | undefined {
+  if (accepting.some((worker) => canRun(worker, type, version))) return undefined;
+  if (!accepting.some((worker) => canRun(worker, type, undefined))) {
+    return { reason: 'no-worker', detail: `No live worker handles runs of type ${type}. Start one.` };
+  }
+  const detail = `Version ${version} began it, and no live worker resumes that version. Start one, or cancel the run.`;
+  return { reason: 'no-worker-for-version', detail };
+}

@@ -1,0 +1,57 @@
+import type { Effect } from './effect.js';
+import type { PoolEvent, Recorded } from './events.js';
+import { evolve, type Pool } from './pool.js';
+import { Refusal } from './refusal.js';
+import type { Run } from './run.js';
+import type { Worker } from './worker.js';
+
+/** Finished work that the pool has forgotten. It must hold everything up to the moment of forgetting. */
+export interface Archive {
+  run(runId: string): Run | undefined;
+  worker(workerId: string): Worker | undefined;
+  effect(key: string): Effect | undefined;
+  /** The digest of the value that was sent as this signal. */
+  signal(runId: string, name: string): string | undefined;
+  /** The id of the worker that held this token for this run. */
+  owner(runId: string, token: number): string | undefined;
+}
+
+/** All that a rule knows of the world outside its pool. */
+export interface Context {
+  now: number;
+  actor: string;
+  archive: Archive;
+  /** SHA-256, in hex. */
+  hash: (text: string) => string;
+}
+
+export type Decides<Answer = void> = Generator<PoolEvent, Answer, void>;
+
+/**
+ * A rule reads the pool, yields events, and returns its answer or throws a `Refusal`. It changes nothing itself.
+ * Each event is applied before the rule goes on, so every prefix of a long transition is a state that it has seen.
+ * An answer is sent later, after the commit, so it must not share anything with the pool that can still change.
+ */
+export type Rule<Command, Answer> = (pool: Pool, command: Command, context: Context) => Decides<Answer>;
+
+export type Decision<Answer> = { events: Recorded[] } & ({ answer: Answer } | { refusal: Refusal });
+
+/** Runs a rule and evolves the pool. Anything that it throws is a bug, and leaves the pool unfit for use. */
+export function decide<C, A>(pool: Pool, rule: Rule<C, A>, command: C, context: Context): Decision<A> {
+  const events: Recorded[] = [];
+  try {
+    const decides = rule(pool, command, context);
+    for (;;) {
+      const next = decides.next();
+      if (next.done) return { events, answer: next.value };
+      const event = next.value as Recorded;
+      event.at = context.now;
+      event.actor = context.actor;
+      evolve(pool, event);
+      events.push(event);
+    }
+  } catch (error) {
+    if (error instanceof Refusal) return { events, refusal: error };
+    throw error;
+  }
+}

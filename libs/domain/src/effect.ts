@@ -1,0 +1,205 @@
+import type { EffectIntended, Recorded } from './events.js';
+import type { Failure, Payload } from './payload.js';
+
+export type EffectKind = 'tool' | 'browser' | 'delivery';
+export type EffectState = 'INTENDED' | 'SUCCEEDED' | 'FAILED' | 'RETRYABLE' | 'UNKNOWN';
+
+/** Why an earlier attempt cannot turn another one into a duplicate. */
+export type Grounds = 'not-applied' | 'deduplicated' | 'sealed' | 'settled' | 'operator';
+
+export type UnknownReason =
+  | 'reported'
+  | 'no-provider-id'
+  | 'earlier-attempt'
+  | 'timeout'
+  | 'deadline'
+  | 'worker-lost'
+  | 'run-ended'
+  | 'grounds-lapsed'
+  | 'restored';
+
+export type Source = 'worker' | 'gateway' | 'lookup' | 'operator';
+
+export type Finding =
+  | 'succeeded'
+  /** The effect as a whole failed, says the provider's own record or an operator. */
+  | 'failed'
+  /** The provider refused this attempt, and would refuse another. */
+  | 'rejected'
+  /** This attempt did nothing, and another may work. */
+  | 'not-applied'
+  /** Handback itself held this attempt back, so it does not count against `maxAttempts`. */
+  | 'unsent'
+  | 'unknown'
+  | 'absent'
+  | 'inconclusive'
+  // These three speak for the attempt that they name and for all before it.
+  | 'sealed'
+  | 'settled'
+  | 'retry';
+
+export interface Evidence {
+  attempt: number;
+  source: Source;
+  finding: Finding;
+  at: number;
+  operator?: string;
+  note?: string;
+}
+
+export interface Policy {
+  timeoutMs: number;
+  maxAttempts: number;
+  dedupWindowMs?: number;
+  settleMs?: number;
+  expiresAt?: number;
+  /** The definition has a lookup, so a worker that can ask the provider is worth waiting for. */
+  hasLookup?: boolean;
+  /** Whose concurrency limit its lookups share. By default, the effect's type up to the first dot. */
+  provider?: string;
+  manualCheck?: string;
+}
+
+/** What a success leaves behind. `resultError` says why the result could not be stored. */
+export interface Receipt {
+  result?: Payload;
+  resultError?: string;
+  providerId?: string;
+}
+
+export interface Attempt {
+  token: number;
+  workerId: string;
+  at: number;
+  grounds?: Grounds[];
+  viaGateway?: true;
+  permitted?: true;
+}
+
+export interface Effect {
+  key: string;
+  runId: string;
+  name: string;
+  type: string;
+  kind: EffectKind;
+  session?: string;
+  input?: Payload;
+  inputDigest: string;
+  policy: Policy;
+  state: EffectState;
+  /** When it entered this state. */
+  since: number;
+  attempts: Attempt[];
+  /** Each distinct finding once, so its length is bounded by the attempts. */
+  evidence: Evidence[];
+  /** Set by the first evidence of success, which can come while a later attempt is still in flight. */
+  receipt?: Receipt;
+  /** Whose evidence of success the run was given. */
+  settledBy?: { source: Source; attempt: number };
+  error?: Failure;
+  unknownReason?: UnknownReason;
+  /** It was open in a backup that was restored, so it may have had attempts that only an operator can rule out. */
+  restored?: true;
+  conflict?: string;
+}
+
+export const isTerminal = (state: EffectState): boolean => state === 'SUCCEEDED' || state === 'FAILED';
+
+export const lastAttempt = (effect: Effect): Attempt => effect.attempts[effect.attempts.length - 1]!;
+
+export const providerOf = (effect: Effect): string => effect.policy.provider ?? effect.type.split('.', 1)[0]!;
+
+/** Makes the effect that a first intent describes. `evolveEffect` then applies that intent like any other. */
+export function newEffect(
+  { key, runId, at }: Recorded<EffectIntended>,
+  effect: NonNullable<EffectIntended['effect']>,
+): Effect {
+  const { name, type, kind, session, input, inputDigest, policy } = effect;
+  const state = 'INTENDED';
+  return {
+    key,
+    runId,
+    name,
+    type,
+    kind,
+    session,
+    input,
+    inputDigest,
+    policy,
+    state,
+    since: at,
+    attempts: [],
+    evidence: [],
+  };
+}
+
+/** The state into which an event puts its effect, if it changes it. */
+export function effectStateAfter(event: Recorded): EffectState | undefined {
+  return STATE_AFTER[event.type];
+}
+
+const STATE_AFTER: Partial<Record<Recorded['type'], EffectState>> = {
+  EffectIntended: 'INTENDED',
+  EffectSucceeded: 'SUCCEEDED',
+  EffectFailed: 'FAILED',
+  EffectRetryable: 'RETRYABLE',
+  EffectUnknown: 'UNKNOWN',
+};
+
+/** Applies any event that names this effect. */
+export function evolveEffect(effect: Effect, event: Recorded): void {
+  switch (event.type) {
+    case 'EffectIntended': {
+      const { token, workerId, at, grounds, viaGateway } = event;
+      effect.attempts.push({ token, workerId, at, grounds, viaGateway });
+      break;
+    }
+    case 'PermitGranted':
+      effect.attempts[event.attempt - 1]!.permitted = true;
+      break;
+    case 'EvidenceRecorded':
+      addEvidence(effect, event, event.finding);
+      if (isTerminal(effect.state)) break;
+      if (event.finding === 'retry') effect.restored = undefined;
+      if (event.finding === 'succeeded') effect.receipt ??= receiptOf(event);
+      effect.error = event.error ?? effect.error;
+      break;
+    case 'EffectSucceeded':
+      addEvidence(effect, event, 'succeeded');
+      effect.receipt = receiptOf(event);
+      effect.settledBy = { source: event.source, attempt: event.attempt };
+      effect.error = undefined;
+      break;
+    case 'EffectFailed':
+      if (event.source) addEvidence(effect, { ...event, source: event.source }, 'failed');
+      effect.error = event.error;
+      break;
+    case 'EffectUnknown':
+      effect.unknownReason = event.reason;
+      if (event.reason === 'restored') effect.restored = true;
+      break;
+    case 'ConflictRecorded':
+      effect.conflict = event.detail;
+      break;
+    default:
+  }
+  const state = effectStateAfter(event);
+  if (!state) return;
+  effect.state = state;
+  effect.since = event.at;
+}
+
+export function hasEvidence(effect: Effect, attempt: number, source: Source, finding: Finding): boolean {
+  return effect.evidence.some((it) => it.attempt === attempt && it.source === source && it.finding === finding);
+}
+
+function addEvidence(
+  effect: Effect,
+  { attempt, source, at, operator, note }: Omit<Evidence, 'finding'>,
+  finding: Finding,
+) {
+  if (hasEvidence(effect, attempt, source, finding)) return;
+  effect.evidence.push({ attempt, source, finding, at, operator, note });
+}
+
+const receiptOf = ({ result, resultError, providerId }: Receipt): Receipt => ({ result, resultError, providerId });

@@ -1,0 +1,117 @@
+import type { EffectKind, Finding, Grounds, Policy, Receipt, Source, UnknownReason } from './effect.js';
+import type { Failure, Payload } from './payload.js';
+import type { ClaimEnd, HoldReason, WaitKind } from './run.js';
+
+export type WriterEvent =
+  | { type: 'PoolCreated'; identity: string }
+  | { type: 'WriterAnnounced'; epoch: number; replicaId: string }
+  | { type: 'WriterReleased'; epoch: number; successorId?: string }
+  | { type: 'PoolRestored'; lastToken: number };
+
+export interface WorkerRegistered {
+  type: 'WorkerRegistered';
+  workerId: string;
+  name: string;
+  version?: string;
+  runTypes: string[];
+  /** The versions, besides its own, whose runs it takes over. Absent means all. */
+  resumes?: string[];
+  lookupTypes: string[];
+  leaseMs: number;
+}
+
+export type WorkerEvent =
+  | WorkerRegistered
+  | { type: 'DrainStarted'; workerId: string; deadlineAt: number; by: 'worker' | 'operator' }
+  | { type: 'DrainShortened'; workerId: string; deadlineAt: number }
+  | { type: 'DrainDeadlineReached'; workerId: string }
+  | { type: 'WorkerQuiesced'; workerId: string }
+  | { type: 'WorkerStopped'; workerId: string }
+  | { type: 'WorkerLost'; workerId: string; reason: 'lease-expired' | 'disconnected' | 'restored' }
+  | { type: 'StaleTokenRejected'; workerId?: string; runId: string; token: number; count: number };
+
+export interface RunSubmitted {
+  type: 'RunSubmitted';
+  runId: string;
+  runType: string;
+  input?: Payload;
+  inputDigest: string;
+  maxAttempts?: number;
+  retryDelayMs?: number;
+  concurrencyKey?: string;
+}
+
+/** A claim also ends with its run, and with a failed attempt. Those events carry its token and worker. */
+export type RunEvent =
+  | RunSubmitted
+  | { type: 'RunClaimed'; runId: string; token: number; workerId: string; version?: string; requestId?: string }
+  | {
+      type: 'ClaimEnded';
+      runId: string;
+      token: number;
+      workerId: string;
+      reason: Extract<ClaimEnd, 'handed-back' | 'deadline' | 'worker-lost' | 'cancelled' | 'restored'>;
+      waitingFor?: string[];
+      resumeAt?: number;
+    }
+  | { type: 'StepRecorded'; runId: string; token: number; name: string; result?: Payload; error?: Failure }
+  | { type: 'CheckpointSaved'; runId: string; token: number; data?: Payload; digest: string }
+  | { type: 'WaitStarted'; runId: string; token: number; kind: WaitKind; name: string; until?: number }
+  | { type: 'WaitElapsed'; runId: string; kind: WaitKind; name: string }
+  | { type: 'SignalSent'; runId: string; name: string; value?: Payload; digest: string }
+  | { type: 'RunResumed'; runId: string }
+  | { type: 'RunHeld'; runId: string; reason: HoldReason; detail: string }
+  | { type: 'RunReleased'; runId: string; operator: string; note: string }
+  | { type: 'SessionAcquired'; runId: string; token: number; session: string }
+  | { type: 'SessionReleased'; runId: string; token: number; session: string }
+  | { type: 'RunAttemptFailed'; runId: string; token: number; workerId: string; error: Failure; resumeAt: number }
+  | { type: 'RunCompleted'; runId: string; token: number; workerId: string; output?: Payload }
+  | { type: 'RunFailed'; runId: string; token: number; workerId: string; error: Failure }
+  | { type: 'RunCancelled'; runId: string; note?: string };
+
+interface AboutAttempt {
+  runId: string;
+  key: string;
+  attempt: number;
+}
+
+export interface EffectIntended extends AboutAttempt {
+  type: 'EffectIntended';
+  token: number;
+  workerId: string;
+  viaGateway?: true;
+  /** On the first attempt only. It holds for the effect's whole life. */
+  effect?: {
+    name: string;
+    type: string;
+    kind: EffectKind;
+    session?: string;
+    input?: Payload;
+    inputDigest: string;
+    policy: Policy;
+  };
+  /** On later attempts: why each earlier one cannot cause a duplicate, first attempt first. */
+  grounds?: Grounds[];
+}
+
+interface Testimony extends AboutAttempt {
+  source: Source;
+  operator?: string;
+  note?: string;
+}
+
+export type EffectEvent =
+  | EffectIntended
+  | (AboutAttempt & { type: 'PermitGranted'; provider: string })
+  | (Testimony & Receipt & { type: 'EvidenceRecorded'; finding: Finding; error?: Failure })
+  | (Testimony & Receipt & { type: 'EffectSucceeded' })
+  | (Omit<Testimony, 'source'> & { type: 'EffectFailed'; source?: Source; error: Failure })
+  | (AboutAttempt & { type: 'EffectRetryable'; grounds: Grounds[] })
+  | (AboutAttempt & { type: 'EffectUnknown'; workerId: string; reason: UnknownReason })
+  | (AboutAttempt & { type: 'ConflictRecorded'; detail: string })
+  | (AboutAttempt & { type: 'ConflictDismissed'; operator: string; note: string });
+
+export type PoolEvent = WriterEvent | WorkerEvent | RunEvent | EffectEvent;
+
+/** An event with its time, in milliseconds since 1970, and whoever sent the command behind it. */
+export type Recorded<E extends PoolEvent = PoolEvent> = E & { at: number; actor: string };

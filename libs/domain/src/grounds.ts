@@ -1,0 +1,52 @@
+import type { Effect, Evidence, Grounds } from './effect.js';
+
+/** Attempts that Handback itself held back are free, but not without end. */
+const FREE_UNSENT_ATTEMPTS = 10;
+
+/** Whether this evidence shows that the attempt which it names did nothing. */
+export function disproves(effect: Effect, { attempt, source, finding }: Evidence): boolean {
+  if (finding !== 'rejected' && finding !== 'not-applied' && finding !== 'unsent') return false;
+  // Once the gateway has a permit, the worker's connection no longer tells what the provider saw.
+  return source === 'gateway' || !effect.attempts[attempt - 1]!.permitted;
+}
+
+/** Why an attempt that is no longer in flight has not taken effect and never will, if that is known. */
+export function clearance(effect: Effect, attempt: number): Exclude<Grounds, 'deduplicated'> | undefined {
+  const { evidence } = effect;
+  const covered = (finding: Evidence['finding']) =>
+    evidence.some((it) => it.attempt >= attempt && it.finding === finding);
+  if (effect.restored) return undefined;
+  if (evidence.some((it) => it.attempt === attempt && disproves(effect, it))) return 'not-applied';
+  const { viaGateway, permitted } = effect.attempts[attempt - 1]!;
+  if ((viaGateway && !permitted) || covered('sealed')) return 'sealed';
+  if (covered('settled')) return 'settled';
+  return covered('retry') ? 'operator' : undefined;
+}
+
+export const allCleared = (effect: Effect): boolean =>
+  effect.attempts.every((_, index) => clearance(effect, index + 1));
+
+/** Whether the provider will still remember the key when an attempt begun now has had all its time. */
+export function deduplicates({ policy, attempts }: Effect, now: number): boolean {
+  const { dedupWindowMs, timeoutMs, settleMs = 0 } = policy;
+  return dedupWindowMs !== undefined && now + timeoutMs + settleMs < attempts[0]!.at + dedupWindowMs;
+}
+
+/** The grounds that cover each attempt so far, or nothing if one of them is uncovered. */
+export function groundsForRetry(effect: Effect, now: number): Grounds[] | undefined {
+  const fallback = deduplicates(effect, now) ? 'deduplicated' : undefined;
+  const grounds = effect.attempts.map((_, index) => clearance(effect, index + 1) ?? fallback);
+  return grounds.every((it) => it !== undefined) ? grounds : undefined;
+}
+
+export const hasExpired = ({ policy }: Effect, now: number): boolean => now >= (policy.expiresAt ?? Infinity);
+
+export function hasAttemptsLeft({ attempts, evidence, policy }: Effect): boolean {
+  if (evidence.some((it) => it.attempt === attempts.length && it.finding === 'retry')) return true;
+  const unsent = evidence.filter((it) => it.finding === 'unsent').length;
+  return attempts.length - Math.min(unsent, FREE_UNSENT_ATTEMPTS) < policy.maxAttempts;
+}
+
+/** How long after its intent an attempt can no longer land, for an effect that opts in to that assumption. */
+export const settlesAfterMs = ({ policy }: Effect): number =>
+  policy.settleMs === undefined ? Infinity : policy.timeoutMs + policy.settleMs;

@@ -1,0 +1,51 @@
+import type { Effect } from './effect.js';
+import type { Recorded } from './events.js';
+import type { Failure, Payload } from './payload.js';
+import { waitId, type WaitKind } from './run.js';
+
+export interface Step {
+  name: string;
+  result?: Payload;
+  error?: Failure;
+}
+
+export interface Wait {
+  kind: WaitKind;
+  name: string;
+  until?: number;
+  /** A signal can end its wait before the run has begun it. */
+  ended?: 'elapsed' | 'signalled';
+  value?: Payload;
+  digest?: string;
+}
+
+/** What a run has done so far, by name. A handler that runs again gets these in place of doing the work. */
+export class Journal {
+  readonly steps = new Map<string, Step>();
+  readonly effects = new Map<string, Effect>();
+  readonly waits = new Map<string, Wait>();
+}
+
+export function evolveJournal({ steps, waits }: Journal, event: Recorded): void {
+  switch (event.type) {
+    case 'StepRecorded':
+      steps.set(event.name, { name: event.name, result: event.result, error: event.error });
+      break;
+    case 'RunAttemptFailed':
+      // The next attempt would only replay the same failure.
+      for (const step of steps.values()) if (step.error) steps.delete(step.name);
+      break;
+    case 'WaitStarted':
+      waits.set(waitId(event.kind, event.name), { kind: event.kind, name: event.name, until: event.until });
+      break;
+    case 'WaitElapsed':
+      waits.get(waitId(event.kind, event.name))!.ended = 'elapsed';
+      break;
+    case 'SignalSent': {
+      const { name, value, digest } = event;
+      waits.set(waitId('signal', name), { kind: 'signal', name, ended: 'signalled', value, digest });
+      break;
+    }
+    default:
+  }
+}

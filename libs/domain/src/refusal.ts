@@ -1,0 +1,58 @@
+export type RefusalCode =
+  | 'WORKER_NOT_FOUND'
+  | 'WORKER_NOT_ACCEPTING'
+  | 'WORKER_NOT_QUIESCED'
+  | 'RUN_NOT_FOUND'
+  | 'RUN_ID_TAKEN'
+  | 'RUN_ENDED'
+  | 'RUN_HELD'
+  | 'RUN_TOO_LARGE'
+  | 'RUN_HAS_UNKNOWN_EFFECT'
+  | 'CALL_IN_FLIGHT'
+  | 'STALE_TOKEN'
+  | 'SIGNAL_ALREADY_SENT'
+  | 'WAIT_NOT_FOUND'
+  | 'WAIT_ELAPSED'
+  | 'EFFECT_NOT_FOUND'
+  | 'EFFECT_INPUT_CHANGED'
+  | 'EFFECT_NOT_UNKNOWN'
+  | 'WRONG_ATTEMPT'
+  | 'ATTEMPT_CLOSED'
+  | 'SESSION_BUSY'
+  | 'SESSION_NOT_HELD';
+
+/** A rule's "no". The code is for programs; the message says what happened and what to do next. */
+export class Refusal extends Error {
+  constructor(
+    readonly code: RefusalCode,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export interface StaleToken {
+  runId: string;
+  token: number;
+  /** Who held the token, if it was ever issued for this run. */
+  workerId?: string;
+}
+
+export class StaleTokenRefusal extends Refusal {
+  constructor(readonly stale: StaleToken) {
+    super(
+      'STALE_TOKEN',
+      `Token ${stale.token} does not hold run ${stale.runId}, so nothing was recorded. ` +
+        `Stop work on the run; its history shows why the claim ended.`,
+    );
+  }
+}
+
+export const workerNotFound = (workerId: string): Refusal =>
+  new Refusal('WORKER_NOT_FOUND', `This pool has no worker ${workerId}. Check the id and the pool, or register.`);
+
+export const runNotFound = (runId: string): Refusal =>
+  new Refusal('RUN_NOT_FOUND', `This pool has no run ${runId}. Check the id and the pool.`);
+
+export const effectNotFound = (key: string): Refusal =>
+  new Refusal('EFFECT_NOT_FOUND', `This pool has no effect with the key ${key}. Check the key and the pool.`);

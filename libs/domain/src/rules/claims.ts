@@ -1,0 +1,153 @@
+import type { Context, Decides } from '../decide.js';
+import type { UnknownReason } from '../effect.js';
+import type { Step, Wait } from '../journal.js';
+import type { Payload } from '../payload.js';
+import type { Pool } from '../pool.js';
+import { Refusal, type StaleToken } from '../refusal.js';
+import { isSuspect, waitId, type Run, type WaitKind } from '../run.js';
+import { canRun, type Worker } from '../worker.js';
+import { endedAs, findWorker, mustAccept, mustHaveNoCallInFlight, ownedRun, type UnderClaim } from './find.js';
+import { statusOf, type EffectStatus } from './intents.js';
+import { judge } from './verdict.js';
+
+/** A run, with all that its handler needs to resume. */
+export interface Granted {
+  runId: string;
+  type: string;
+  token: number;
+  input?: Payload;
+  checkpoint?: Payload;
+  submittedAt: number;
+  version?: string;
+  failures: number;
+  steps: Step[];
+  effects: (EffectStatus & { name: string; type: string; inputDigest: string })[];
+  waits: Wait[];
+}
+
+export interface ClaimRuns {
+  workerId: string;
+  max?: number;
+  /** A repeat with the same id gets the claims that the first was granted. */
+  requestId?: string;
+}
+
+/** One answer stops growing here; the worker asks again for the rest. */
+const ANSWER_BYTES = 8 * 2 ** 20;
+
+export function* claimRuns(
+  pool: Pool,
+  { workerId, max = 1, requestId }: ClaimRuns,
+  context: Context,
+): Decides<Granted[]> {
+  const worker = findWorker(pool, workerId, context);
+  const held = [...(pool.claimsByWorker.get(workerId) ?? [])];
+  const runs = requestId === undefined ? [] : held.filter((run) => run.claim!.requestId === requestId);
+  if (runs.length === 0) {
+    mustAccept(worker);
+    let hasSuspect = held.some(isSuspect);
+    for (let bytes = 0, run; runs.length < max && bytes < ANSWER_BYTES && (run = nextFor(pool, worker, hasSuspect));) {
+      yield {
+        type: 'RunClaimed',
+        runId: run.id,
+        token: pool.lastToken + 1,
+        workerId,
+        version: worker.version,
+        requestId,
+      };
+      hasSuspect ||= isSuspect(run);
+      bytes += run.bytes;
+      runs.push(run);
+    }
+  }
+  return runs.map((run) => grant(pool, run));
+}
+
+function nextFor(pool: Pool, worker: Worker, hasSuspect: boolean): Run | undefined {
+  let next: Run | undefined;
+  for (const lane of pool.queue.lanes()) {
+    if ((lane.suspect && hasSuspect) || !canRun(worker, lane.type, lane.version)) continue;
+    const head = lane.runs.oldest!;
+    if (!next || head.order < next.order) next = head;
+  }
+  return next;
+}
+
+function grant(pool: Pool, run: Run): Granted {
+  const { id: runId, type, input, submittedAt, version, failures } = run;
+  const { steps, effects, waits } = pool.journals.get(runId)!;
+  return {
+    runId,
+    type,
+    token: run.claim!.token,
+    input,
+    checkpoint: run.checkpoint?.data,
+    submittedAt,
+    version,
+    failures,
+    steps: [...steps.values()],
+    effects: [...effects.values()].map((it) => ({
+      ...statusOf(it),
+      name: it.name,
+      type: it.type,
+      inputDigest: it.inputDigest,
+    })),
+    waits: [...waits.values()].map((wait) => ({ ...wait })),
+  };
+}
+
+export interface HandBack extends UnderClaim {
+  /** With neither, the run is claimable at once. Otherwise when the first of them comes. */
+  waitingFor?: { kind: WaitKind; name: string }[];
+  resumeAfterMs?: number;
+}
+
+export function* handBack(pool: Pool, command: HandBack, context: Context): Decides {
+  if (endedAs(pool, command, 'handed-back', context)) return;
+  const { runId, token, resumeAfterMs } = command;
+  const run = ownedRun(pool, command, context);
+  mustHaveNoCallInFlight(run);
+  const { waits } = pool.journals.get(runId)!;
+  const ids = command.waitingFor?.map(({ kind, name }) => waitId(kind, name)) ?? [];
+  const missing = ids.find((id) => !waits.has(id));
+  if (missing) throw new Refusal('WAIT_NOT_FOUND', `Run ${runId} has not begun the wait "${missing}". Begin it first.`);
+  const mustWait = !ids.some((id) => waits.get(id)!.ended);
+  const { workerId } = run.claim;
+  yield {
+    type: 'ClaimEnded',
+    runId,
+    token,
+    workerId,
+    reason: 'handed-back',
+    waitingFor: mustWait && ids.length > 0 ? ids : undefined,
+    resumeAt: mustWait && resumeAfterMs ? context.now + resumeAfterMs : undefined,
+  };
+  yield* quiesceIfDone(pool, workerId);
+}
+
+/** Closes the books on a run's calls in flight. It comes before any end of the claim that the worker did not choose. */
+export function* closeAttempts(pool: Pool, run: Run, reason: UnknownReason, now: number): Decides {
+  for (const effect of pool.openEffectsOf(run))
+    if (effect.state === 'INTENDED') yield* judge(pool, effect, reason, now);
+}
+
+export function* revokeClaim(
+  pool: Pool,
+  run: Run,
+  reason: 'deadline' | 'worker-lost' | 'cancelled' | 'restored',
+  now: number,
+): Decides {
+  const { token, workerId } = run.claim!;
+  yield* closeAttempts(pool, run, reason === 'cancelled' ? 'run-ended' : reason, now);
+  yield { type: 'ClaimEnded', runId: run.id, token, workerId, reason };
+}
+
+/** The exit promise. Calls in flight and browser leases exist only under a claim, so no claim means none of them. */
+export function* quiesceIfDone(pool: Pool, workerId: string): Decides {
+  if (pool.workers.get(workerId)!.state !== 'DRAINING' || pool.claimsByWorker.get(workerId)!.size > 0) return;
+  yield { type: 'WorkerQuiesced', workerId };
+}
+
+export function* recordRejections(_pool: Pool, rejections: StaleToken & { count: number }): Decides {
+  yield { type: 'StaleTokenRejected', ...rejections };
+}

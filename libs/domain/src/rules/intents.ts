@@ -1,0 +1,124 @@
+import type { Context, Decides } from '../decide.js';
+import { isTerminal, type Effect, type EffectKind, type EffectState, type Policy, type Receipt } from '../effect.js';
+import { groundsForRetry, hasExpired } from '../grounds.js';
+import type { Failure, Payload } from '../payload.js';
+import type { Pool } from '../pool.js';
+import { Refusal } from '../refusal.js';
+import { mustAccept, mustBeFreeToGoOn, mustHaveRoom, ownedRun, type OwnedRun, type UnderClaim } from './find.js';
+import { mustBeAbleToMutate } from './sessions.js';
+import { aboutLastAttempt, judge, recordEvidence } from './verdict.js';
+
+export interface IntendEffect extends UnderClaim, Partial<Policy> {
+  name: string;
+  type: string;
+  kind?: EffectKind;
+  session?: string;
+  input?: Payload;
+  inputDigest: string;
+  /** The attempt that the sender means to make. By default the one in flight, or else the next. */
+  attempt?: number;
+  expiresAfterMs?: number;
+  viaGateway?: boolean;
+}
+
+/** Where an effect stands, as its run may know it. */
+export interface EffectStatus extends Receipt {
+  key: string;
+  attempt: number;
+  state: EffectState;
+  error?: Failure;
+}
+
+export interface Intent extends EffectStatus {
+  /** Whether the sender may now make this attempt, within `timeoutMs` of having asked. */
+  dispatch: boolean;
+  timeoutMs: number;
+  expiresAt?: number;
+}
+
+const DEFAULT_TIMEOUT_MS = 30_000;
+const DEFAULT_MAX_ATTEMPTS = 8;
+
+export function statusOf({ key, attempts, state, receipt, error }: Effect): EffectStatus {
+  const status = { key, attempt: attempts.length, state };
+  if (state === 'SUCCEEDED') return Object.assign(status, receipt);
+  return state === 'FAILED' ? Object.assign(status, { error }) : status;
+}
+
+export function* intendEffect(pool: Pool, command: IntendEffect, context: Context): Decides<Intent> {
+  const run = ownedRun(pool, command, context);
+  const { effects } = pool.journals.get(run.id)!;
+  const known = effects.get(command.name);
+  if (known) yield* mustBeTheSame(run, known, command);
+  const made = known?.attempts.length ?? 0;
+  const mayMakeNext = !known || known.state === 'RETRYABLE';
+  const attempt = command.attempt ?? (mayMakeNext ? made + 1 : made);
+  if (attempt > made + 1) {
+    throw new Refusal('WRONG_ATTEMPT', `Effect "${command.name}" has had ${made} attempt(s). Ask for ${made + 1}.`);
+  }
+  if (mayMakeNext && attempt > made) {
+    mustAccept(pool.workers.get(run.claim.workerId)!);
+    mustBeFreeToGoOn(run);
+    const session = known ? known.session : command.session;
+    if (session !== undefined) mustBeAbleToMutate(pool, run, session);
+    yield* known ? nextAttempt(pool, run, known, command, context) : firstAttempt(pool, run, command, context);
+  }
+  const effect = effects.get(command.name)!;
+  const { timeoutMs, expiresAt } = effect.policy;
+  const dispatch = effect.state === 'INTENDED' && effect.attempts.length === attempt;
+  return Object.assign(statusOf(effect), { dispatch, timeoutMs, expiresAt });
+}
+
+function* mustBeTheSame(run: OwnedRun, effect: Effect, { name, type, inputDigest }: IntendEffect): Decides {
+  if (effect.type === type && effect.inputDigest === inputDigest) return;
+  const detail =
+    `Effect "${name}" was first intended with another type or input. Deploy code that asks for the same call, ` +
+    `computing the input inside a step if it can vary, then release the run; or cancel it.`;
+  if (!run.hold) yield { type: 'RunHeld', runId: run.id, reason: 'input-changed', detail };
+  throw new Refusal('EFFECT_INPUT_CHANGED', detail);
+}
+
+function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, hash }: Context): Decides {
+  mustHaveRoom(run);
+  const { runId, token, name, type, kind = 'tool', session, input, inputDigest } = command;
+  // A run's keys share a prefix, which keeps them together in any index.
+  const ofRun = JSON.stringify([pool.identity, runId]);
+  const key = `hb_${hash(ofRun).slice(0, 12)}${hash(ofRun + name).slice(0, 28)}`;
+  yield {
+    type: 'EffectIntended',
+    runId,
+    key,
+    attempt: 1,
+    token,
+    workerId: run.claim.workerId,
+    viaGateway: command.viaGateway || undefined,
+    effect: { name, type, kind, session, input, inputDigest, policy: policyOf(command, now) },
+  };
+  const effect = pool.effects.get(key)!;
+  if (!hasExpired(effect, now)) return;
+  yield* recordEvidence(effect, { attempt: 1, source: 'worker', finding: 'unsent' });
+  yield* judge(pool, effect, 'reported', now);
+}
+
+function* nextAttempt(pool: Pool, run: OwnedRun, effect: Effect, command: IntendEffect, { now }: Context): Decides {
+  // Time has passed since it became RETRYABLE: the provider may have forgotten the key, or the effect expired.
+  yield* judge(pool, effect, 'grounds-lapsed', now);
+  if (isTerminal(effect.state) || effect.state === 'UNKNOWN') return;
+  yield {
+    type: 'EffectIntended',
+    ...aboutLastAttempt(effect),
+    attempt: effect.attempts.length + 1,
+    token: command.token,
+    workerId: run.claim.workerId,
+    viaGateway: command.viaGateway || undefined,
+    grounds: groundsForRetry(effect, now),
+  };
+}
+
+function policyOf(command: IntendEffect, now: number): Policy {
+  const { dedupWindowMs, settleMs, hasLookup, provider, manualCheck, expiresAfterMs } = command;
+  const { timeoutMs = DEFAULT_TIMEOUT_MS, maxAttempts = DEFAULT_MAX_ATTEMPTS } = command;
+  const expiry = Math.min(command.expiresAt ?? Infinity, now + (expiresAfterMs ?? Infinity));
+  const expiresAt = expiry === Infinity ? undefined : expiry;
+  return { timeoutMs, maxAttempts, dedupWindowMs, settleMs, expiresAt, hasLookup, provider, manualCheck };
+}

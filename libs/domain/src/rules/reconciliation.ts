@@ -1,0 +1,96 @@
+import type { Context, Decides } from '../decide.js';
+import { hasEvidence, isTerminal, type Effect, type EffectState, type Finding, type Receipt } from '../effect.js';
+import { settlesAfterMs } from '../grounds.js';
+import type { Failure } from '../payload.js';
+import type { Pool } from '../pool.js';
+import { Refusal } from '../refusal.js';
+import { findEffect } from './find.js';
+import { lacksProviderId, weigh } from './outcomes.js';
+import { aboutLastAttempt, judge, recordEvidence } from './verdict.js';
+
+export interface LookupAnswer extends Receipt {
+  /** `sealed` is `absent` from a tool that, in the same transaction, barred every attempt so far. */
+  status: 'succeeded' | 'failed' | 'absent' | 'sealed' | 'inconclusive';
+  error?: Failure;
+}
+
+export interface RecordLookup {
+  key: string;
+  /** The latest attempt when the lookup began, and how long before then it was intended, by a monotonic clock. */
+  attempt: number;
+  attemptAgeMs: number;
+  /** Absent if the provider cannot be asked at all. */
+  answer?: LookupAnswer;
+}
+
+export function* recordLookup(pool: Pool, command: RecordLookup, context: Context): Decides<EffectState> {
+  const effect = findEffect(pool, command.key, context);
+  const { attempt, answer } = command;
+  const isCurrent = effect.state === 'UNKNOWN' && attempt === effect.attempts.length;
+  if (answer) {
+    const finding = findingOf(effect, answer, command.attemptAgeMs);
+    const { result, resultError, providerId, error } = answer;
+    const evidence = { attempt, source: 'lookup', finding } as const;
+    if (finding === 'failed' && isCurrent) {
+      const failure = { code: 'EFFECT_REJECTED', message: 'The provider has it on record as failed.', ...error };
+      yield { type: 'EffectFailed', ...aboutLastAttempt(effect), source: 'lookup', error: failure };
+    } else if (finding === 'succeeded' || finding === 'failed') {
+      yield* weigh(pool, effect, { ...evidence, result, resultError, providerId }, context.now);
+    } else if (isCurrent) {
+      yield* recordEvidence(effect, { ...evidence, note: error?.message });
+    }
+  }
+  if (isCurrent && !isTerminal(effect.state)) yield* judge(pool, effect, 'reported', context.now, true);
+  return effect.state;
+}
+
+function findingOf(effect: Effect, answer: LookupAnswer, attemptAgeMs: number): Finding {
+  if (answer.status === 'succeeded' && lacksProviderId(effect, answer)) return 'inconclusive';
+  // By itself "absent" proves nothing: a slow request, or a frozen worker's, can still land.
+  if (answer.status === 'absent' && attemptAgeMs >= settlesAfterMs(effect)) return 'settled';
+  return answer.status;
+}
+
+export interface ResolveEffect extends Receipt {
+  key: string;
+  attempt: number;
+  verdict: 'succeeded' | 'failed' | 'retry';
+  operator: string;
+  reason: string;
+}
+
+/** A person has followed the provider's manual check. */
+export function* resolveEffect(pool: Pool, command: ResolveEffect, context: Context): Decides<{ state: EffectState }> {
+  const { key, attempt, verdict, operator, reason: note, result, providerId } = command;
+  const effect = findEffect(pool, key, context);
+  if (hasEvidence(effect, attempt, 'operator', verdict) && !(effect.restored && effect.state === 'UNKNOWN'))
+    return { state: effect.state };
+  if (effect.state !== 'UNKNOWN') {
+    throw new Refusal('EFFECT_NOT_UNKNOWN', `Effect ${key} is ${effect.state}, so there is nothing to resolve.`);
+  }
+  if (attempt !== effect.attempts.length) {
+    throw new Refusal(
+      'WRONG_ATTEMPT',
+      `The UNKNOWN attempt of effect ${key} is ${effect.attempts.length}, not ${attempt}. Check with the provider again.`,
+    );
+  }
+  const testimony = { ...aboutLastAttempt(effect), source: 'operator', operator, note } as const;
+  if (verdict === 'succeeded') yield { type: 'EffectSucceeded', ...testimony, result, providerId };
+  else if (verdict === 'failed')
+    yield { type: 'EffectFailed', ...testimony, error: { code: 'EFFECT_RESOLVED_FAILED', message: note } };
+  else {
+    yield { type: 'EvidenceRecorded', ...testimony, finding: 'retry' };
+    yield* judge(pool, effect, 'reported', context.now);
+  }
+  return { state: effect.state };
+}
+
+export function* dismissConflict(
+  pool: Pool,
+  { key, operator, reason }: { key: string; operator: string; reason: string },
+  context: Context,
+): Decides {
+  const { runId } = findEffect(pool, key, context);
+  const conflict = pool.conflicts.get(key);
+  if (conflict) yield { type: 'ConflictDismissed', runId, key, attempt: conflict.attempt, operator, note: reason };
+}

@@ -1,0 +1,64 @@
+import type { Decides } from '../decide.js';
+import { hasEvidence, lastAttempt, type Effect, type UnknownReason } from '../effect.js';
+import type { EffectEvent } from '../events.js';
+import { allCleared, disproves, groundsForRetry, hasAttemptsLeft, hasExpired } from '../grounds.js';
+import type { Failure } from '../payload.js';
+import type { Pool } from '../pool.js';
+
+export type NewEvidence = Omit<Extract<EffectEvent, { type: 'EvidenceRecorded' }>, 'type' | 'runId' | 'key'>;
+
+export const aboutLastAttempt = ({ runId, key, attempts }: Effect) => ({ runId, key, attempt: attempts.length });
+
+/** Records a finding unless it is already known, and says whether it was new. */
+export function* recordEvidence(effect: Effect, evidence: NewEvidence): Decides<boolean> {
+  if (hasEvidence(effect, evidence.attempt, evidence.source, evidence.finding)) return false;
+  yield { type: 'EvidenceRecorded', runId: effect.runId, key: effect.key, ...evidence };
+  return true;
+}
+
+/**
+ * Moves an open effect with no attempt in flight to the state that its evidence supports. This is the only place
+ * that makes an effect RETRYABLE. `asked` says that the provider has just been asked, or cannot be: only then is
+ * its promise to deduplicate relied on.
+ */
+export function* judge(pool: Pool, effect: Effect, reason: UnknownReason, now: number, asked = false): Decides {
+  const about = aboutLastAttempt(effect);
+  const success = effect.evidence.find(({ finding }) => finding === 'succeeded');
+  if (success) {
+    return yield {
+      type: 'EffectSucceeded',
+      ...about,
+      attempt: success.attempt,
+      source: success.source,
+      ...effect.receipt,
+    };
+  }
+  const obstacle = obstacleToRetry(pool, effect, now);
+  const cleared = allCleared(effect);
+  if (cleared && obstacle) return yield { type: 'EffectFailed', ...about, error: obstacle };
+  const grounds = !obstacle && (cleared || asked || effect.state === 'RETRYABLE') && groundsForRetry(effect, now);
+  if (grounds) {
+    if (effect.state !== 'RETRYABLE') yield { type: 'EffectRetryable', ...about, grounds };
+  } else if (effect.state !== 'UNKNOWN') {
+    yield { type: 'EffectUnknown', ...about, workerId: lastAttempt(effect).workerId, reason };
+  }
+}
+
+/** Why there will be no further attempt, whatever the grounds. */
+export function obstacleToRetry(pool: Pool, effect: Effect, now: number): Failure | undefined {
+  const last = effect.evidence.filter(({ attempt }) => attempt === effect.attempts.length);
+  const rejected = last.some((it) => it.finding === 'rejected' && disproves(effect, it));
+  if (rejected && !last.some(({ finding }) => finding === 'retry')) {
+    return { code: 'EFFECT_REJECTED', message: 'The provider refused it.', ...effect.error };
+  }
+  if (pool.runs.get(effect.runId)!.end) {
+    return { code: 'EFFECT_ABANDONED', message: 'Its run ended before it took effect.' };
+  }
+  if (hasExpired(effect, now)) return { code: 'EFFECT_EXPIRED', message: 'It expired before it took effect.' };
+  if (hasAttemptsLeft(effect)) return undefined;
+  const lastError = effect.error ? ` The last error: ${effect.error.message}` : '';
+  return {
+    code: 'ATTEMPTS_EXHAUSTED',
+    message: `None of its ${effect.attempts.length} attempt(s) took effect.${lastError}`,
+  };
+}

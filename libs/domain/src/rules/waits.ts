@@ -1,0 +1,70 @@
+import type { Context, Decides } from '../decide.js';
+import type { Wait } from '../journal.js';
+import type { Payload } from '../payload.js';
+import type { Pool } from '../pool.js';
+import { Refusal } from '../refusal.js';
+import { waitId, type Run, type WaitKind } from '../run.js';
+import { findRun, mustHaveRoom, ownedRun, type UnderClaim } from './find.js';
+
+/** Begins a sleep or the wait for a signal, or says how it stands. Its time counts from the first call. */
+export function* beginWait(
+  pool: Pool,
+  command: UnderClaim & { kind: WaitKind; name: string; timeoutMs?: number },
+  context: Context,
+): Decides<Wait> {
+  const { runId, token, kind, name, timeoutMs = kind === 'sleep' ? 0 : undefined } = command;
+  const run = ownedRun(pool, command, context);
+  const { waits } = pool.journals.get(runId)!;
+  if (!waits.has(waitId(kind, name))) {
+    mustHaveRoom(run);
+    const until = timeoutMs === undefined ? undefined : context.now + timeoutMs;
+    yield { type: 'WaitStarted', runId, token, kind, name, until };
+  }
+  const wait = waits.get(waitId(kind, name))!;
+  yield* elapseIfDue(runId, wait, context.now);
+  return { ...wait };
+}
+
+/** A signal is single-use: the first value under a name stands, whether or not the run waits for it yet. */
+export function* sendSignal(
+  pool: Pool,
+  { runId, name, value, digest }: { runId: string; name: string; value?: Payload; digest: string },
+  context: Context,
+): Decides {
+  const run = findRun(pool, runId, context);
+  const journal = pool.journals.get(runId);
+  const wait = journal?.waits.get(waitId('signal', name));
+  const sent = journal ? wait?.digest : context.archive.signal(runId, name);
+  if (sent === digest) return;
+  if (sent)
+    throw new Refusal('SIGNAL_ALREADY_SENT', `Run ${runId} already has another value for "${name}", which stands.`);
+  if (run.end) throw new Refusal('RUN_ENDED', `Run ${runId} is ${run.end}, so the signal was not recorded.`);
+  if (wait) yield* elapseIfDue(runId, wait, context.now);
+  if (wait?.ended)
+    throw new Refusal('WAIT_ELAPSED', `Run ${runId} has stopped waiting for "${name}": its time ran out.`);
+  mustHaveRoom(run);
+  yield { type: 'SignalSent', runId, name, value, digest };
+}
+
+/** When the clock alone will next wake the run. */
+export function wakeTimeOf(pool: Pool, run: Run): number | undefined {
+  const time = awaited(pool, run).reduce(
+    (min, { until }) => Math.min(min, until ?? Infinity),
+    run.resumeAt ?? Infinity,
+  );
+  return time === Infinity ? undefined : time;
+}
+
+export function* wakeRun(pool: Pool, { runId }: { runId: string }, { now }: Context): Decides {
+  const run = pool.runs.get(runId);
+  if (!run) return;
+  for (const wait of awaited(pool, run)) yield* elapseIfDue(runId, wait, now);
+  if (now >= (run.resumeAt ?? Infinity)) yield { type: 'RunResumed', runId };
+}
+
+const awaited = (pool: Pool, run: Run): Wait[] =>
+  run.waitingFor?.map((id) => pool.journals.get(run.id)!.waits.get(id)!) ?? [];
+
+function* elapseIfDue(runId: string, { kind, name, until, ended }: Wait, now: number): Decides {
+  if (!ended && now >= (until ?? Infinity)) yield { type: 'WaitElapsed', runId, kind, name };
+}

@@ -1,0 +1,44 @@
+import type { Effect } from './effect.js';
+import type { Step, Wait } from './journal.js';
+import { Pool, type Conflict } from './pool.js';
+import { isFinished, waitId, type Run } from './run.js';
+import type { Worker } from './worker.js';
+
+/** Raise it whenever a worker, run or effect changes shape: caches of another format are rebuilt from the log. */
+export const STATE_FORMAT = 1;
+
+/** A snapshot is a sequence of these, so that no one string has to hold a whole pool. */
+export type SnapshotPart =
+  | { pool: Pick<Pool, 'length' | 'identity' | 'epoch' | 'writerId' | 'successorId' | 'lastToken'> }
+  | { worker: Worker }
+  | { conflict: Conflict }
+  | { run: Run; steps: Step[]; waits: Wait[]; effects: Effect[] };
+
+/** The pool's live work. The parts share objects with the pool, so serialise them before it evolves. */
+export function* toSnapshot(pool: Pool): Generator<SnapshotPart> {
+  const { length, identity, epoch, writerId, successorId, lastToken } = pool;
+  yield { pool: { length, identity, epoch, writerId, successorId, lastToken } };
+  for (const worker of pool.workers.values()) if (worker.state !== 'STOPPED') yield { worker };
+  for (const conflict of pool.conflicts.values()) yield { conflict };
+  for (const run of pool.runs.values()) {
+    if (isFinished(run)) continue;
+    const { steps, waits, effects } = pool.journals.get(run.id)!;
+    yield { run, steps: [...steps.values()], waits: [...waits.values()], effects: [...effects.values()] };
+  }
+}
+
+export function fromSnapshot(parts: Iterable<SnapshotPart>): Pool {
+  const pool = new Pool();
+  for (const part of parts) {
+    if ('pool' in part) Object.assign(pool, part.pool);
+    else if ('worker' in part) pool.addWorker(part.worker);
+    else if ('conflict' in part) pool.conflicts.set(part.conflict.key, part.conflict);
+    else {
+      const journal = pool.addRun(part.run);
+      for (const step of part.steps) journal.steps.set(step.name, step);
+      for (const wait of part.waits) journal.waits.set(waitId(wait.kind, wait.name), wait);
+      for (const effect of part.effects) pool.addEffect(effect);
+    }
+  }
+  return pool;
+}

@@ -1,0 +1,96 @@
+import type { Recorded, WorkerRegistered } from './events.js';
+
+export type WorkerState = 'ACCEPTING' | 'DRAINING' | 'QUIESCED' | 'STOPPED';
+
+export interface Drain {
+  by: 'worker' | 'operator';
+  startedAt: number;
+  deadlineAt: number;
+  quiescedAt?: number;
+  deadlineReached: boolean;
+  handedBack: number;
+  unknownCount: number;
+}
+
+/** One start of one process. */
+export interface Worker {
+  id: string;
+  name: string;
+  version?: string;
+  runTypes: string[];
+  resumes?: string[];
+  lookupTypes: string[];
+  leaseMs: number;
+  state: WorkerState;
+  lost: boolean;
+  registeredAt: number;
+  stoppedAt?: number;
+  drain?: Drain;
+  staleRejections: number;
+}
+
+export function newWorker(event: Recorded<WorkerRegistered>): Worker {
+  const { workerId: id, name, version, runTypes, resumes, lookupTypes, leaseMs, at: registeredAt } = event;
+  const state = 'ACCEPTING';
+  return {
+    id,
+    name,
+    version,
+    runTypes,
+    resumes,
+    lookupTypes,
+    leaseMs,
+    state,
+    lost: false,
+    registeredAt,
+    staleRejections: 0,
+  };
+}
+
+/** Applies any event that names this worker. */
+export function evolveWorker(worker: Worker, event: Recorded): void {
+  const drain = worker.state === 'DRAINING' ? worker.drain : undefined;
+  switch (event.type) {
+    case 'DrainStarted': {
+      const { by, at: startedAt, deadlineAt } = event;
+      worker.state = 'DRAINING';
+      worker.drain = { by, startedAt, deadlineAt, deadlineReached: false, handedBack: 0, unknownCount: 0 };
+      break;
+    }
+    case 'DrainShortened':
+      if (drain) drain.deadlineAt = event.deadlineAt;
+      break;
+    case 'DrainDeadlineReached':
+      if (drain) drain.deadlineReached = true;
+      break;
+    case 'ClaimEnded':
+      if (drain && event.reason === 'handed-back') drain.handedBack++;
+      break;
+    case 'EffectUnknown':
+      if (drain && event.reason !== 'grounds-lapsed') drain.unknownCount++;
+      break;
+    case 'WorkerQuiesced':
+      if (drain) drain.quiescedAt = event.at;
+      worker.state = 'QUIESCED';
+      break;
+    case 'WorkerStopped':
+    case 'WorkerLost':
+      worker.state = 'STOPPED';
+      worker.lost = event.type === 'WorkerLost';
+      worker.stoppedAt = event.at;
+      break;
+    case 'StaleTokenRejected':
+      worker.staleRejections += event.count;
+      break;
+    default:
+  }
+}
+
+/** Whether the worker's code can take a run of this type that `version` began. */
+export function canRun(worker: Worker, type: string, version: string | undefined): boolean {
+  if (!worker.runTypes.includes(type)) return false;
+  return version === undefined || version === worker.version || (worker.resumes?.includes(version) ?? true);
+}
+
+export const canLookUp = (worker: Worker, effectType: string): boolean =>
+  worker.state === 'ACCEPTING' && worker.lookupTypes.includes(effectType);
