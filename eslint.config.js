@@ -8,17 +8,27 @@ import ts from 'typescript-eslint';
 const MAY_IMPORT = {
   'libs/domain': [],
   'libs/event-log': [],
-  'libs/protocol': [],
-  'libs/engine': ['domain', 'event-log'],
-  'libs/projections': ['domain', 'event-log', 'engine'],
-  'libs/reconciler': ['domain', 'engine'],
+  'libs/runtime': [],
+  'libs/protocol': ['runtime'],
+  'libs/engine': ['runtime', 'domain', 'event-log'],
+  'libs/projections': ['runtime', 'domain', 'event-log', 'engine'],
+  'libs/reconciler': ['runtime', 'domain', 'engine'],
   'libs/providers': ['protocol', 'worker'],
-  'libs/client': ['protocol'],
-  'libs/worker': ['protocol'],
-  'apps/control-plane': ['domain', 'event-log', 'protocol', 'engine', 'projections', 'reconciler', 'providers'],
-  'apps/cli': ['event-log', 'protocol', 'client', 'worker', 'control-plane'],
+  'libs/client': ['runtime', 'protocol'],
+  'libs/worker': ['runtime', 'protocol'],
+  'apps/control-plane': [
+    'runtime',
+    'domain',
+    'event-log',
+    'protocol',
+    'engine',
+    'projections',
+    'reconciler',
+    'providers',
+  ],
+  'apps/cli': ['runtime', 'event-log', 'protocol', 'client', 'worker', 'control-plane'],
 };
-const LOADED_BY_USERS = ['libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
+const LOADED_BY_USERS = ['libs/runtime', 'libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
 
 function boundary([folder, allowed]) {
   const patterns = [

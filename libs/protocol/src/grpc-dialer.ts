@@ -1,0 +1,51 @@
+import { Client, credentials, Metadata, status, type ServiceError } from '@grpc/grpc-js';
+import { HandbackError } from './errors.js';
+import type { Dialer } from './link.js';
+import { POOL_HEADER, STREAM_METHOD } from './stream.js';
+
+export const CODE_TRAILER = 'handback-code';
+
+const CHANNEL_OPTIONS = {
+  'grpc.max_receive_message_length': -1,
+  // The link decides when to reconnect and what to send again, so gRPC must not share connections, back off or buffer.
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.enable_retries': 0,
+  'grpc.enable_http_proxy': 0,
+  'grpc.enable_channelz': 0,
+  'grpc.service_config_disable_resolution': 1,
+  'grpc-node.flow_control_window': 4 * 2 ** 20,
+};
+
+/** The server has refused the stream itself, and would refuse the next. */
+const FINAL = new Set([
+  status.INVALID_ARGUMENT,
+  status.UNAUTHENTICATED,
+  status.PERMISSION_DENIED,
+  status.UNIMPLEMENTED,
+]);
+
+export function grpcDialer(pool: string, headers: Record<string, string> = {}): Dialer {
+  const metadata = new Metadata();
+  for (const [name, value] of Object.entries({ ...headers, [POOL_HEADER]: pool })) metadata.set(name, value);
+  return (address, listener) => {
+    const client = new Client(address, credentials.createInsecure(), CHANNEL_OPTIONS);
+    const { path, requestSerialize, responseDeserialize } = STREAM_METHOD;
+    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata.clone());
+    stream.on('data', listener.onBatch);
+    stream.on('end', () => listener.onClose('the control plane closed the stream'));
+    stream.on('error', (error: ServiceError) => {
+      const code = error.metadata.get(CODE_TRAILER)[0]?.toString() ?? 'NOT_A_CONTROL_PLANE';
+      listener.onClose(
+        error.details,
+        FINAL.has(error.code) ? new HandbackError(code, `${address}: ${error.details}`) : undefined,
+      );
+    });
+    return {
+      send: (batch) => void stream.write(batch),
+      close() {
+        stream.cancel();
+        client.close();
+      },
+    };
+  };
+}

@@ -1,0 +1,193 @@
+import { backoffMs, every, type Cancel, type Runtime } from '#runtime';
+import { HandbackError } from './errors.js';
+import type { Method, RequestOf, ResponseOf } from './methods.js';
+import { PING, toBatches, type Reply } from './stream.js';
+
+export interface Channel {
+  send(batch: string): void;
+  close(): void;
+}
+
+export interface ChannelListener {
+  onBatch: (batch: string) => void;
+  /** With a `refusal`, dialling again would not help. */
+  onClose: (reason: string, refusal?: HandbackError) => void;
+}
+
+export type Dialer = (address: string, listener: ChannelListener) => Channel;
+
+export interface LinkOptions {
+  addresses: readonly string[];
+  dial: Dialer;
+  runtime: Runtime;
+  /** How long an unused stream stays open. An open stream keeps the process alive. */
+  idleMs: number;
+  /** Called when the control plane stops answering, with the reason, and when it answers again, with none. */
+  onTrouble?: (reason: string | undefined) => void;
+}
+
+interface Pending {
+  text: string;
+  resolve: (response: never) => void;
+  reject: (error: Error) => void;
+  deadline: number;
+  refusals: number;
+  lastRefusal?: HandbackError;
+}
+
+const TICK_MS = 250;
+const PING_AFTER_TICKS = 2;
+const SILENT_TICKS = 8;
+
+/**
+ * Calls to a control plane over one batched stream. Every command is safe to repeat, so a call is sent again, to
+ * the next address if need be, until it has an answer that is not "try again".
+ */
+export class Link {
+  /** Why the control plane does not answer, while it does not. */
+  trouble?: string;
+  private readonly pending = new Map<number, Pending>();
+  private outbox: string[] = [];
+  private channel?: Channel;
+  private cancelRedial?: Cancel;
+  private cancelTicks?: Cancel;
+  private closedWith?: Error;
+  private nextId = 1;
+  private dialled = 0;
+  private failures = 0;
+  // Counted in ticks, not read off a clock, so that a pause of this process is not taken for the server's silence.
+  private silentTicks = 0;
+  private idleTicks = 0;
+  private patience = 1;
+
+  constructor(private readonly options: LinkOptions) {}
+
+  /** Rejects with the control plane's refusal, or with the last obstacle once `timeoutMs` has passed. */
+  call<M extends Method>(method: M, request: RequestOf<M>, timeoutMs = Infinity): Promise<ResponseOf<M>> {
+    return new Promise((resolve, reject) => {
+      if (this.closedWith) return reject(this.closedWith);
+      const id = this.nextId++;
+      const text = `[${id},"${method}",${JSON.stringify(request)}]`;
+      const deadline = timeoutMs === Infinity ? Infinity : this.options.runtime.monotonic() + timeoutMs;
+      this.pending.set(id, { text, resolve, reject, deadline, refusals: 0 });
+      this.idleTicks = 0;
+      if (this.channel) this.post(text);
+      else if (!this.cancelRedial) this.connect();
+    });
+  }
+
+  /** Rejects every open and later call with `error`. */
+  close(error: Error): void {
+    this.closedWith ??= error;
+    this.rejectAll(error);
+  }
+
+  private connect(): void {
+    const { addresses, dial, runtime } = this.options;
+    this.cancelRedial = undefined;
+    this.cancelTicks ??= every(runtime, TICK_MS, () => this.tick());
+    this.silentTicks = 0;
+    const channel: Channel = dial(addresses[this.dialled % addresses.length]!, {
+      onBatch: (batch) => this.channel === channel && this.receive(batch),
+      onClose: (reason, refusal) =>
+        this.channel === channel && (refusal ? this.rejectAll(refusal) : this.redial(reason)),
+    });
+    this.channel = channel;
+    for (const { text } of this.pending.values()) this.post(text);
+  }
+
+  private post(text: string): void {
+    if (this.outbox.push(text) > 1) return;
+    this.options.runtime.soon(() => {
+      const calls = this.outbox;
+      this.outbox = [];
+      for (const batch of toBatches(calls)) this.channel?.send(batch);
+    });
+  }
+
+  private receive(batch: string): void {
+    this.silentTicks = this.failures = 0;
+    if (batch !== PING) this.patience = 1;
+    this.setTrouble(undefined);
+    for (const [id, response, problem] of JSON.parse(batch) as Reply[]) {
+      const call = this.pending.get(id);
+      if (!call) continue;
+      const error = problem && new HandbackError(problem.code, problem.detail);
+      if (problem?.retryable) {
+        call.lastRefusal = error;
+        this.retryLater(id, call);
+        continue;
+      }
+      this.pending.delete(id);
+      if (error) call.reject(error);
+      else call.resolve(response as never);
+    }
+  }
+
+  private retryLater(id: number, call: Pending): void {
+    const { channel } = this;
+    this.options.runtime.after(backoffMs(++call.refusals, 25, 500), () => {
+      // A new channel has sent it again already.
+      if (this.channel === channel && this.pending.has(id)) this.post(call.text);
+    });
+  }
+
+  private tick(): void {
+    const now = this.options.runtime.monotonic();
+    for (const [id, call] of this.pending) {
+      if (now < call.deadline) continue;
+      this.pending.delete(id);
+      call.reject((this.trouble ? undefined : call.lastRefusal) ?? this.unreachable());
+    }
+    if (this.pending.size === 0 && ++this.idleTicks * TICK_MS >= this.options.idleMs) return this.rest();
+    if (!this.channel) return;
+    if (++this.silentTicks >= SILENT_TICKS * this.patience) {
+      // A large batch on a slow line looks like silence too, so a second round of all addresses waits longer.
+      if ((this.failures + 1) % this.options.addresses.length === 0) this.patience = Math.min(2 * this.patience, 16);
+      this.redial('it has stopped answering');
+    } else if (this.silentTicks === PING_AFTER_TICKS) this.channel.send(PING);
+  }
+
+  unreachable(): HandbackError {
+    return new HandbackError(
+      'UNREACHABLE',
+      `No answer from the control plane at ${this.options.addresses.join(', ')} (${this.trouble ?? 'timed out'}). ` +
+        `Check that "handback serve" runs and that this is its gRPC port. A command that was sent may have been recorded.`,
+    );
+  }
+
+  private redial(reason: string): void {
+    const { addresses, runtime } = this.options;
+    this.hangUp();
+    this.setTrouble(reason);
+    this.dialled++;
+    const rounds = Math.floor(this.failures++ / addresses.length);
+    this.cancelRedial = runtime.after(rounds && backoffMs(rounds, 25, 250), () => this.connect());
+  }
+
+  private setTrouble(reason: string | undefined): void {
+    const changed = (this.trouble === undefined) !== (reason === undefined);
+    this.trouble = reason;
+    if (changed) this.options.onTrouble?.(reason);
+  }
+
+  private rejectAll(error: Error): void {
+    for (const call of this.pending.values()) call.reject(error);
+    this.pending.clear();
+    this.rest();
+  }
+
+  private rest(): void {
+    this.hangUp();
+    this.cancelRedial?.();
+    this.cancelTicks?.();
+    this.cancelRedial = this.cancelTicks = undefined;
+  }
+
+  private hangUp(): void {
+    const { channel } = this;
+    this.channel = undefined;
+    this.outbox = [];
+    channel?.close();
+  }
+}

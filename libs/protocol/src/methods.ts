@@ -1,0 +1,55 @@
+import type { Handback } from './generated/handback/v1/handback.js';
+
+export type Method = Exclude<keyof Handback, 'Stream'>;
+
+/** As in JSON, a list may be left out. The pool travels in the path or in a header. */
+type AsJson<T> = Omit<{ [K in keyof T as T[K] extends unknown[] ? never : K]: T[K] }, 'pool'> &
+  Omit<Partial<T>, 'pool'>;
+
+export type RequestOf<M extends Method> = AsJson<Parameters<Handback[M]>[0]>;
+export type ResponseOf<M extends Method> = Awaited<ReturnType<Handback[M]>>;
+
+/** Each method's HTTP route under `/v1/pools/{pool}`. Fields that are not in the path go in the body or the query. */
+export const ROUTES = {
+  RegisterWorker: 'POST /workers',
+  Heartbeat: 'POST /workers/:workerId/heartbeat',
+  DrainWorker: 'POST /workers/:workerId/drain',
+  StopWorker: 'POST /workers/:workerId/stop',
+  GetWorker: 'GET /workers/:workerId',
+  ListWorkers: 'GET /workers',
+  ListDrains: 'GET /drains',
+
+  SubmitRun: 'POST /runs',
+  ClaimRuns: 'POST /workers/:workerId/claims',
+  RecordStep: 'POST /runs/:runId/steps',
+  SaveCheckpoint: 'POST /runs/:runId/checkpoint',
+  BeginWait: 'POST /runs/:runId/waits',
+  HandBack: 'POST /runs/:runId/hand-back',
+  CompleteRun: 'POST /runs/:runId/complete',
+  FailRun: 'POST /runs/:runId/fail',
+  AcquireSession: 'POST /runs/:runId/sessions',
+  ReleaseSession: 'POST /runs/:runId/sessions/release',
+  SendSignal: 'POST /runs/:runId/signals',
+  CancelRun: 'POST /runs/:runId/cancel',
+  ReleaseRun: 'POST /runs/:runId/release',
+  GetRun: 'GET /runs/:runId',
+  AwaitRun: 'GET /runs/:runId/result',
+  ListRuns: 'GET /runs',
+
+  IntendEffect: 'POST /runs/:runId/effects',
+  ReportOutcome: 'POST /effects/:key/outcome',
+  ResolveEffect: 'POST /effects/:key/resolve',
+  DismissConflict: 'POST /effects/:key/dismiss',
+  ClaimLookups: 'POST /workers/:workerId/lookups',
+  AnswerLookup: 'POST /lookups/:lookupId/answer',
+  GetEffect: 'GET /effects/:key',
+  ListEffects: 'GET /effects',
+
+  ListAttention: 'GET /attention',
+  ListOwnership: 'GET /ownership',
+  ListEvents: 'GET /events',
+} as const satisfies Record<Method, `${'GET' | 'POST'} /${string}`>;
+
+export const DEFAULT_POOL = 'default';
+export const DEFAULT_HTTP_PORT = 7420;
+export const DEFAULT_GRPC_PORT = 7421;

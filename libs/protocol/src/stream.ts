@@ -1,0 +1,51 @@
+import protobuf from 'protobufjs/minimal.js';
+import type { Problem } from './generated/handback/v1/common.js';
+
+export type Call = [id: number, method: string, request: unknown];
+export type Reply = [id: number, response: unknown, problem?: Problem];
+
+export const POOL_HEADER = 'handback-pool';
+export const PING = '[]';
+
+const JSON_FIELD_TAG = (1 << 3) | 2;
+
+function encodeBatch(json: string): Buffer {
+  return protobuf.Writer.create().uint32(JSON_FIELD_TAG).string(json).finish() as Buffer;
+}
+
+function decodeBatch(bytes: Buffer): string {
+  const reader = protobuf.Reader.create(bytes);
+  let json = PING;
+  while (reader.pos < reader.len) {
+    const tag = reader.uint32();
+    if (tag === JSON_FIELD_TAG) json = reader.string();
+    else reader.skipType(tag & 7);
+  }
+  return json;
+}
+
+/** `Handback.Stream`, with each batch as its JSON text. Spelt out so that the SDKs read no file and can be bundled. */
+export const STREAM_METHOD = {
+  path: '/handback.v1.Handback/Stream',
+  requestStream: true,
+  responseStream: true,
+  requestSerialize: encodeBatch,
+  requestDeserialize: decodeBatch,
+  responseSerialize: encodeBatch,
+  responseDeserialize: decodeBatch,
+} as const;
+
+const BATCH_CHARS = 2 ** 20;
+
+/** Joins the JSON texts of calls or replies into batches. One that is large by itself goes alone. */
+export function* toBatches(items: Iterable<string>): Generator<string> {
+  let batch = '';
+  for (const item of items) {
+    if (batch && batch.length + item.length > BATCH_CHARS) {
+      yield `[${batch}]`;
+      batch = '';
+    }
+    batch = batch ? `${batch},${item}` : item;
+  }
+  if (batch) yield `[${batch}]`;
+}
