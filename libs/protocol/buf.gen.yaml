@@ -10,3 +10,4 @@ plugins:
       - useOptionals=messages
       - importSuffix=.js
       - annotateFilesWithVersion=false
+      - exportCommonSymbols=false

@@ -3,10 +3,6 @@
 
 /* eslint-disable */
 
-export const protobufPackage = "handback.v1";
-
-export const protobufFileName = "handback/v1/common.proto";
-
 export interface Empty {
 }
 

@@ -4,10 +4,6 @@
 /* eslint-disable */
 import type { Failure } from "./common.js";
 
-export const protobufPackage = "handback.v1";
-
-export const protobufFileName = "handback/v1/effects.proto";
-
 /** The first intent's policy, from `timeout_ms` to `manual_check`, holds for the effect's whole life. */
 export interface IntendEffectRequest {
   pool: string;

@@ -64,10 +64,6 @@ import type {
   WorkerRequest,
 } from "./workers.js";
 
-export const protobufPackage = "handback.v1";
-
-export const protobufFileName = "handback/v1/handback.proto";
-
 /** Every command is safe to repeat after a lost reply. An empty `pool` means `default`. */
 export interface Handback {
   /** Carries any of the calls below, in batches, for the pool named in the header `handback-pool`. */

@@ -4,10 +4,6 @@
 /* eslint-disable */
 import type { Failure } from "./common.js";
 
-export const protobufPackage = "handback.v1";
-
-export const protobufFileName = "handback/v1/runs.proto";
-
 export interface SubmitRunRequest {
   pool: string;
   type: string;

@@ -3,10 +3,6 @@
 
 /* eslint-disable */
 
-export const protobufPackage = "handback.v1";
-
-export const protobufFileName = "handback/v1/workers.proto";
-
 export interface RegisterWorkerRequest {
   pool: string;
   /** A label. Two workers may share one. */
