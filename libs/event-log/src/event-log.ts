@@ -1,6 +1,7 @@
 /**
  * Ordered streams of events. An event is one line of JSON: an object with at least a UUID `id` and a `type`.
  * The log hands back the text it was given. Revisions count a stream's events from 0.
+ * An id stands for its text: EventStoreDB takes any append with the same ids at the same revisions for a repeat.
  */
 export interface EventLog {
   /** Whether other processes can write to this log too. */
@@ -42,8 +43,11 @@ export interface Page {
   readonly events: readonly string[];
 }
 
-/** The most UTF-8 bytes and events in one append. EventStoreDB 24.10 takes 1 MiB, metadata included. */
-export const MAX_APPEND_BYTES = 640 * 1024;
+/**
+ * The most UTF-8 bytes and events in one append; more is a RangeError. EventStoreDB 24.10 takes 1 MiB, metadata
+ * included. Metadata can repeat nearly all of a line, and adds up to 512 bytes an event for its stream and type.
+ */
+export const MAX_APPEND_BYTES = 384 * 1024;
 export const MAX_APPEND_EVENTS = 512;
 
 export class RevisionConflict extends Error {

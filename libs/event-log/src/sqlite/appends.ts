@@ -1,0 +1,72 @@
+import type { Database } from 'better-sqlite3';
+import type { Page } from '../event-log.js';
+import { isPageFull } from '../limits.js';
+
+const NEWLINE = 0x0a;
+
+/** The `appends` table: one row for each append, with its events joined by newlines. */
+export class Appends {
+  readonly #insert;
+  readonly #length;
+  readonly #rowsFrom;
+  readonly #forget;
+  readonly #streams;
+
+  constructor(db: Database) {
+    this.#insert = db.prepare<[string, number, number, string]>('INSERT INTO appends VALUES (?, ?, ?, ?)');
+    this.#length = db
+      .prepare<[string], number>(
+        'SELECT first_revision + count FROM appends WHERE stream = ? ORDER BY first_revision DESC LIMIT 1',
+      )
+      .pluck();
+    // As bytes, so that a read of one event decodes that one only.
+    this.#rowsFrom = db
+      .prepare<{ stream: string; from: number }, [number, number, Buffer]>(
+        `SELECT first_revision, count, CAST(lines AS BLOB) FROM appends
+         WHERE stream = @stream AND first_revision + count > @from AND first_revision >= coalesce(
+           (SELECT max(first_revision) FROM appends WHERE stream = @stream AND first_revision <= @from), 0)
+         ORDER BY first_revision`,
+      )
+      .raw();
+    this.#forget = db.prepare<{ stream: string; before: number }>(
+      'DELETE FROM appends WHERE stream = @stream AND first_revision < @before AND first_revision + count <= @before',
+    );
+    this.#streams = db.prepare<[], string>('SELECT DISTINCT stream FROM appends ORDER BY stream').pluck();
+  }
+
+  insert(stream: string, from: number, events: readonly string[]): void {
+    this.#insert.run(stream, from, events.length, events.join('\n'));
+  }
+
+  length(stream: string): number {
+    return this.#length.get(stream) ?? 0;
+  }
+
+  /** One page of at most `limit` events. It starts after `from` if earlier events were forgotten. */
+  page(stream: string, from: number, limit: number): Page {
+    const events: string[] = [];
+    let bytes = 0;
+    for (const [first, count, lines] of this.#rowsFrom.iterate({ stream, from })) {
+      if (events.length === 0) from = Math.max(from, first);
+      for (let revision = first, start = 0; revision < first + count; revision++) {
+        const end = revision === first + count - 1 ? lines.length : lines.indexOf(NEWLINE, start);
+        if (revision >= from) {
+          events.push(lines.toString('utf8', start, end));
+          bytes += end - start;
+          if (events.length >= limit || isPageFull(events.length, bytes)) return { from, events };
+        }
+        start = end + 1;
+      }
+    }
+    return { from, events };
+  }
+
+  /** Deletes the rows that hold nothing from revision `before` onwards. */
+  forget(stream: string, before: number): void {
+    this.#forget.run({ stream, before });
+  }
+
+  streams(): string[] {
+    return this.#streams.all();
+  }
+}

@@ -1,0 +1,76 @@
+import { existsSync, mkdirSync, realpathSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import Database from 'better-sqlite3';
+import { tryLock, type Lock } from '../lock.js';
+import { StoreError } from '../store-error.js';
+import { unusable } from './failures.js';
+import { checkFormat, createSchema, isBlank, readMark, refusal, type Mark } from './format.js';
+
+/** A wait for a busy file stops the whole process, so it is short. */
+const BUSY_TIMEOUT_MS = 1000;
+/** A backup keeps the write-ahead log from being reused while it reads. Afterwards the file shrinks to this. */
+const WAL_LIMIT_BYTES = 64 * 1024 * 1024;
+
+export function requireFile(path: string): void {
+  if (!existsSync(path)) throw new StoreError('STORE_NOT_FOUND', `There is no event log at ${path}. Check the path.`);
+}
+
+/** Runs `use` on an existing file, whoever else has it open. */
+export function withFile<T>(path: string, use: (db: Database.Database) => T): T {
+  let db;
+  try {
+    db = new Database(path, { fileMustExist: true });
+    return use(db);
+  } catch (error) {
+    throw unusable(error, path);
+  } finally {
+    db?.close();
+  }
+}
+
+/** The lock is on a file beside the log, because a lock on the log itself would keep backups out too. */
+export function lockLogFile(path: string): Lock {
+  let lock;
+  try {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    const realPath = existsSync(path) ? realpathSync(path) : join(realpathSync(dirname(path)), basename(path));
+    lock = tryLock(`${realPath}-lock`);
+  } catch (error) {
+    throw unusable(error, path);
+  }
+  if (lock) return lock;
+  throw new StoreError(
+    'STORE_IN_USE',
+    `Another Handback process is writing to ${path}. Stop it first. To share a store between processes, use EventStoreDB.`,
+  );
+}
+
+/** Opens or creates the log as its only writer. A file with a mark that is not in `allowed` is refused. */
+export function openForWriting(path: string, allowed: readonly Mark['kind'][]): { db: Database.Database; lock: Lock } {
+  const check = (db: Database.Database): void => {
+    if (isBlank(db)) return;
+    checkFormat(db, path);
+    const mark = readMark(db);
+    if (mark && !allowed.includes(mark.kind)) throw refusal(mark, path);
+  };
+  // Checked before locking too, so that no lock file is left beside a file that is refused.
+  if (existsSync(path)) withFile(path, check);
+
+  const lock = lockLogFile(path);
+  let db;
+  try {
+    db = new Database(path, { timeout: BUSY_TIMEOUT_MS });
+    check(db);
+    db.pragma('journal_mode = WAL');
+    db.pragma('synchronous = FULL');
+    // On macOS a plain fsync leaves the data in the drive's cache.
+    db.pragma('fullfsync = ON');
+    db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`);
+    if (isBlank(db)) createSchema(db);
+    return { db, lock };
+  } catch (error) {
+    db?.close();
+    lock.release();
+    throw unusable(error, path);
+  }
+}
