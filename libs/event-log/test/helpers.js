@@ -5,6 +5,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import Database from 'better-sqlite3';
 import { LogUnavailable, openEventLog } from '#event-log';
 import { until } from '../../../test/support/until.js';
 
@@ -85,4 +86,35 @@ export function inAnotherProcess(source, { prefix = [], flags = [] } = {}) {
   let taken = 0;
   const next = () => until('the other process to print', () => printed[taken]).finally(() => taken++);
   return { child, printed, next, kill, exited };
+}
+
+/** What `action` throws or rejects with. */
+export async function errorOf(action) {
+  try {
+    await action();
+  } catch (error) {
+    return error;
+  }
+  throw new Error('It did not fail.');
+}
+
+export const codeOf = async (action) => (await errorOf(action)).code;
+
+/** Changes a SQLite file behind the log's back. */
+export function tamper(file, sql) {
+  new Database(file).exec(sql).close();
+}
+
+/** A process that appends ten numbered events to `pool-a`, then the same to `pool-b`, for ever. */
+export function startWriter(dataDir) {
+  const writer = inAnotherProcess(`
+    const log = await lib.openEventLog({ dataDir: ${JSON.stringify(dataDir)} });
+    process.stdin.on('end', () => process.exit()).resume();
+    for (let from = 0; ; from += 10) {
+      const line = (_, n) => JSON.stringify({ id: crypto.randomUUID(), type: 'Noted', n: from + n });
+      for (const stream of ['pool-a', 'pool-b']) await log.append(stream, from, Array.from({ length: 10 }, line));
+      console.log(String(from + 10));
+      await new Promise((resolve) => setTimeout(resolve));
+    }`);
+  return { ...writer, acknowledged: () => Number(writer.printed.at(-1) ?? 0) };
 }

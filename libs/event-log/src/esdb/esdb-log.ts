@@ -18,7 +18,8 @@ import { propose, type Proposal, type Selection } from './wire.js';
 const FIRST_RESUBSCRIBE_MS = 25;
 const MAX_RESUBSCRIBE_MS = 400;
 
-const NAMESPACE = /^[A-Za-z0-9][\w.-]{0,63}$/;
+// The stream "pools" of a namespace "a-pool" would be the stream "pool-pools" of "a".
+const NAMESPACE = /^(?!.*-(pool|blob)(-|$))[A-Za-z0-9][\w.-]{0,63}$/;
 
 /** The log in EventStoreDB, which takes an append for a repeat if the ids match, whatever the text. */
 export class EsdbLog implements EventLog {
@@ -33,7 +34,7 @@ export class EsdbLog implements EventLog {
       throw new StoreError(
         'STORE_ADDRESS_INVALID',
         `${JSON.stringify(namespace)} is not a namespace. Use up to 64 letters, digits, dots, hyphens and underscores, ` +
-          'starting with a letter or digit.',
+          'starting with a letter or digit, and without -pool or -blob as a word.',
       );
     }
     this.#settings = parseSettings(connectionString);

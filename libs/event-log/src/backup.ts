@@ -1,0 +1,128 @@
+import { randomUUID } from 'node:crypto';
+import { closeSync, existsSync, fsyncSync, openSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import type { EventLog } from './event-log.js';
+import { embeddedPath, type StoreLocation } from './location.js';
+import { damaged, unusable } from './sqlite/failures.js';
+import { lockLogFile, requireFile, withFile } from './sqlite/file.js';
+import { checkFormat, readMark, writeMark } from './sqlite/format.js';
+import { SqliteLog } from './sqlite/sqlite-log.js';
+import { verify } from './sqlite/verify.js';
+import { StoreError } from './store-error.js';
+
+export interface Totals {
+  readonly streams: number;
+  readonly events: number;
+}
+
+/**
+ * Copies the embedded store, as it is at one instant, to the new file `file`, whoever is writing to it.
+ * Blocks until the copy is verified and on disk.
+ *
+ * @throws StoreError
+ */
+export function backupLog(location: StoreLocation, file: string): Totals {
+  const target = resolve(file);
+  const taken = new StoreError(
+    'BACKUP_EXISTS',
+    `${target} exists, and a backup overwrites nothing. Choose a new name.`,
+  );
+  const source = embeddedPath(location);
+  requireFile(source);
+  if (existsSync(target)) throw taken;
+  return copy(source, target, 'backup', () => {
+    try {
+      // Takes the name in one step, since renaming would replace a file that has appeared meanwhile.
+      writeFileSync(target, '', { flag: 'wx' });
+    } catch (error) {
+      throw (error as { code?: string }).code === 'EEXIST' ? taken : error;
+    }
+  });
+}
+
+/**
+ * Checks the backup `file` and copies it to where there is no store yet, or only an unfinished restore.
+ * The copy opens only with `restoring: true` until `finishRestore` is called on it. Blocks until it is on disk.
+ *
+ * @throws StoreError
+ */
+export function copyBackup(file: string, location: StoreLocation): Totals {
+  const source = resolve(file);
+  const target = embeddedPath(location);
+  requireFile(source);
+  const lock = lockLogFile(target);
+  try {
+    if (!isVacant(target)) {
+      throw new StoreError(
+        'STORE_EXISTS',
+        `There is a store at ${target}, or its -wal file, and a restore overwrites nothing. ` +
+          'Move them away, or restore to another --data-dir.',
+      );
+    }
+    return copy(source, target, 'restoring', () => {
+      // SQLite would apply the write-ahead log of an unfinished restore to the new copy.
+      for (const suffix of ['-wal', '-shm']) rmSync(target + suffix, { force: true });
+    });
+  } finally {
+    lock.release();
+  }
+}
+
+/** Lets a restored copy be served from. Call it once the restore's own events are appended. */
+export async function finishRestore(log: EventLog): Promise<void> {
+  if (!(log instanceof SqliteLog) || (await log.mark())?.kind !== 'restoring') {
+    throw new TypeError('This log is not a copy that is being restored.');
+  }
+  await log.setMark(undefined);
+}
+
+function isVacant(path: string): boolean {
+  if (!existsSync(path)) return !statSync(`${path}-wal`, { throwIfNoEntry: false })?.size;
+  try {
+    return withFile(path, readMark)?.kind === 'restoring';
+  } catch {
+    return false;
+  }
+}
+
+/** The copy gets its name last, so a file under that name is always whole and marked. */
+function copy(source: string, target: string, kind: 'backup' | 'restoring', makeWay: () => void): Totals {
+  const draft = `${target}.${randomUUID().slice(0, 8)}.partial`;
+  try {
+    writeFileSync(draft, '', { flag: 'wx', mode: 0o600 });
+    const mark = withFile(source, (db) => {
+      checkFormat(db, source);
+      try {
+        db.prepare('VACUUM INTO ?').run(draft);
+      } catch (error) {
+        throw unusable(error, String((error as { code?: string }).code).includes('CORRUPT') ? source : target);
+      }
+      return readMark(db);
+    });
+    const totals = withFile(draft, (db) => {
+      const { checksum, ...totals } = verify(db, source);
+      if (mark?.kind === 'backup' && mark.detail !== checksum) throw damaged(source, 'its checksum does not match');
+      writeMark(db, { kind, detail: checksum });
+      return totals;
+    });
+    sync(draft, 'r+');
+    makeWay();
+    renameSync(draft, target);
+    // Windows cannot sync a folder.
+    if (process.platform !== 'win32') sync(dirname(target), 'r');
+    return totals;
+  } catch (error) {
+    throw unusable(error, target);
+  } finally {
+    if (existsSync(draft)) rmSync(draft);
+  }
+}
+
+function sync(path: string, flags: string): void {
+  const descriptor = openSync(path, flags);
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}

@@ -1,0 +1,141 @@
+import type { Totals } from './backup.js';
+import { MAX_APPEND_BYTES, MAX_APPEND_EVENTS, RevisionConflict, type EventLog } from './event-log.js';
+import { embeddedPath, type StoreLocation } from './location.js';
+import { damaged } from './sqlite/failures.js';
+import { requireFile } from './sqlite/file.js';
+import { refusal } from './sqlite/format.js';
+import { SqliteLog } from './sqlite/sqlite-log.js';
+import { StoreError } from './store-error.js';
+
+/** Copied last, so that a half-migrated target shows no pools. */
+const CATALOG = 'pools';
+const NOT_HISTORY = ['replicas'];
+
+export interface MigrationProgress {
+  readonly stream: string;
+  /** Events that the target has been seen to hold, whichever run copied them. */
+  readonly verifiedEvents: number;
+  readonly totalEvents: number;
+}
+
+interface Stream {
+  readonly name: string;
+  readonly length: number;
+  /** How many events the target holds that were read back and found the same. */
+  verified: number;
+}
+
+/**
+ * Copies the embedded store to `target`, reads it all back, and marks the file so that it is not served from again.
+ * After any failure, call it again to go on. Nothing may be serving from the source.
+ *
+ * @param targetName what the mark calls the target, such as `describeStore` gives.
+ * @throws StoreError @throws LogUnavailable
+ */
+export async function migrateLog(
+  source: StoreLocation,
+  target: EventLog,
+  onProgress: (progress: MigrationProgress) => void = () => {},
+  targetName = 'another store',
+): Promise<Totals> {
+  const path = embeddedPath(source);
+  requireFile(path);
+  const log = new SqliteLog(path, ['moving', 'moved']);
+  try {
+    return await new Migration(log, target, onProgress).run(targetName);
+  } finally {
+    await log.close();
+  }
+}
+
+class Migration {
+  #verifiedEvents = 0;
+  #totalEvents = 0;
+
+  constructor(
+    private readonly source: SqliteLog,
+    private readonly target: EventLog,
+    private readonly onProgress: (progress: MigrationProgress) => void,
+  ) {}
+
+  async run(targetName: string): Promise<Totals> {
+    const { source } = this;
+    const catalog = await this.#measure(CATALOG);
+    const others: Stream[] = [];
+    for (const name of await source.streams()) {
+      if (name !== CATALOG && !NOT_HISTORY.includes(name)) others.push(await this.#measure(name));
+    }
+    const all = [catalog, ...others];
+
+    // Nothing is written until every stream of the target is known to be a start of ours. Once the source is marked,
+    // the target may have been served from, and so be longer; but no other target will do.
+    const mark = await source.mark();
+    for (const stream of all) {
+      const length = await this.target.length(stream.name);
+      if (length > stream.length && !mark) throw otherHistory(stream.name);
+      await this.#verify(stream, Math.min(length, stream.length));
+      const mayBeShort = !mark || (mark.kind === 'moving' && stream === catalog);
+      if (length < stream.length && !mayBeShort) throw refusal(mark, source.path);
+    }
+
+    if (mark?.kind !== 'moved') {
+      for (const stream of others) await this.#copy(stream);
+      if (!mark && (await this.target.length(CATALOG)) > catalog.verified) throw otherHistory(CATALOG);
+      // The target can be served from as soon as it has the catalog, so the source is barred before that.
+      await source.setMark({ kind: 'moving', detail: targetName });
+      await this.#copy(catalog);
+      await source.setMark({ kind: 'moved', detail: targetName });
+    }
+    return { streams: all.filter(({ length }) => length > 0).length, events: this.#totalEvents };
+  }
+
+  async #measure(name: string): Promise<Stream> {
+    const length = await this.source.length(name);
+    this.#totalEvents += length;
+    return { name, length, verified: 0 };
+  }
+
+  async #copy(stream: Stream): Promise<void> {
+    while (stream.verified < stream.length) {
+      const batch = await this.#nextBatch(stream);
+      try {
+        await this.target.append(stream.name, stream.verified, batch);
+      } catch (error) {
+        throw error instanceof RevisionConflict ? otherHistory(stream.name) : error;
+      }
+      await this.#verify(stream, stream.verified + batch.length);
+    }
+  }
+
+  /** Depends only on where it starts, so an append left in flight by an interrupted run is the same append. */
+  async #nextBatch({ name, verified }: Stream): Promise<string[]> {
+    for await (const page of this.source.read(name, verified, MAX_APPEND_EVENTS)) {
+      let bytes = 0;
+      const batch = page.events.filter((line) => (bytes += Buffer.byteLength(line)) <= MAX_APPEND_BYTES);
+      if (page.from === verified && batch.length > 0) return batch;
+    }
+    throw damaged(this.source.path, `${name} cannot be read from revision ${verified}`);
+  }
+
+  /** Compares the text: a successful append proves only that the ids match. */
+  async #verify(stream: Stream, length: number): Promise<void> {
+    for await (const page of this.target.read(stream.name, stream.verified, length - stream.verified)) {
+      if (page.from !== stream.verified) throw otherHistory(stream.name);
+      let index = 0;
+      for await (const { events } of this.source.read(stream.name, page.from, page.events.length)) {
+        if (events.some((line) => line !== page.events[index++])) throw otherHistory(stream.name);
+      }
+      stream.verified += page.events.length;
+      this.#verifiedEvents += page.events.length;
+      this.onProgress({ stream: stream.name, verifiedEvents: this.#verifiedEvents, totalEvents: this.#totalEvents });
+    }
+    if (stream.verified !== length) throw otherHistory(stream.name);
+  }
+}
+
+const otherHistory = (stream: string): StoreError =>
+  new StoreError(
+    'TARGET_HAS_OTHER_HISTORY',
+    `The target's stream ${stream} differs from this store's. Migrate to an empty store or an unused namespace, ` +
+      'with no control plane running on it.',
+  );
