@@ -1,0 +1,111 @@
+import type { Payload, Run } from '#domain';
+import type { Position } from '#engine';
+import type { Batch, EffectRow } from './batch.js';
+import type { Database } from './database.js';
+import type { Row, WorkerRow } from './rows.js';
+import { eraOf, hashOf, nameOf, prefixOf, spanOf } from './schema.js';
+
+const INLINE_PAYLOAD_BYTES = 2048;
+const INLINE_REVISIONS = 64;
+
+const prepareWrites = (db: Database) => ({
+  position: db.prepare('UPDATE position SET length = ?, last_event_id = ?'),
+  addRun: db.prepare('INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)'),
+  changeRun: db.prepare('UPDATE runs SET state = ?, revisions = ?, body = ? WHERE id = ?'),
+  addEffect: db.prepare('INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
+  changeEffect: db.prepare('UPDATE effects SET state = ?, revisions = ?, body = ? WHERE id = ?'),
+  addWorker: db.prepare('INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
+  changeWorker: db.prepare('UPDATE workers SET state = ?, drain = ?, revisions = ?, body = ? WHERE id = ?'),
+  claim: db.prepare(
+    `INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?)
+     ON CONFLICT DO UPDATE SET ended_at = excluded.ended_at, ended = excluded.ended`,
+  ),
+  span: db.prepare(
+    `INSERT INTO spans VALUES (?, ?, ?)
+     ON CONFLICT DO UPDATE SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)`,
+  ),
+  sender: db.prepare('INSERT OR IGNORE INTO senders VALUES (?, ?, ?)'),
+  tag: db.prepare('INSERT OR IGNORE INTO tags VALUES (?, ?, ?)'),
+  signal: db.prepare('INSERT OR REPLACE INTO signals VALUES (?, ?, ?)'),
+  payload: db.prepare('INSERT OR REPLACE INTO payloads VALUES (?, ?, ?)'),
+  history: db.prepare('INSERT INTO history VALUES (?, ?, ?)'),
+});
+
+/** Puts a folded batch into the tables. The caller holds the transaction. */
+export class BatchWriter {
+  private readonly writes: ReturnType<typeof prepareWrites>;
+
+  constructor(db: Database) {
+    this.writes = prepareWrites(db);
+  }
+
+  write(batch: Batch, { length, lastEventId }: Position): void {
+    const { writes } = this;
+    for (const row of batch.runs.values()) this.writeRun(row, row.id >= batch.from);
+    for (const row of batch.effects.values()) this.writeEffect(row, row.id >= batch.from);
+    for (const row of batch.workers.values()) this.writeWorker(row, row.id >= batch.from);
+    this.indexNewEffects([...batch.effects.values()].filter(({ id }) => id >= batch.from));
+    for (const [token, { run, worker, claimedAt, endedAt, ended }] of batch.claims) {
+      writes.claim.run(token, run, worker, claimedAt, endedAt, ended);
+    }
+    for (const { worker, effect } of batch.senders) writes.sender.run(worker, effect.id, effect.value.type);
+    for (const { run, name, digest } of batch.signals) writes.signal.run(run, nameOf(name), digest);
+    writes.position.run(length, lastEventId);
+  }
+
+  private writeRun(row: Row<Run>, isNew: boolean): void {
+    const { id, value: run } = row;
+    run.input &&= this.keepApartIfLarge(id, 'input', run.input);
+    if (run.checkpoint?.data) run.checkpoint.data = this.keepApartIfLarge(id, 'checkpoint', run.checkpoint.data);
+    const [revisions, body] = [this.endOfHistory(row), JSON.stringify(run)];
+    if (isNew) this.writes.addRun.run(id, nameOf(run.id), run.type, run.state, revisions, body);
+    else this.writes.changeRun.run(run.state, revisions, body, id);
+  }
+
+  private writeEffect(row: EffectRow, isNew: boolean): void {
+    const { id, run, value } = row;
+    const { key, type, state, attempts, receipt } = value;
+    const [revisions, body] = [this.endOfHistory(row), JSON.stringify(value)];
+    if (isNew) this.writes.addEffect.run(id, run, hashOf(key), type, attempts[0]!.at, state, revisions, body);
+    else this.writes.changeEffect.run(state, revisions, body, id);
+    if (receipt?.providerId !== undefined) this.tag(receipt.providerId, id);
+  }
+
+  private writeWorker(row: WorkerRow, isNew: boolean): void {
+    const { id, drain, value } = row;
+    const { name, version, state } = value;
+    const [revisions, body] = [this.endOfHistory(row), JSON.stringify(value)];
+    if (isNew) this.writes.addWorker.run(id, nameOf(value.id), name, version, state, drain, revisions, body);
+    else this.writes.changeWorker.run(state, drain, revisions, body, id);
+  }
+
+  private indexNewEffects(effects: EffectRow[]): void {
+    const taggedRuns = new Set<number>();
+    const timesBySpan = new Map<number, number[]>();
+    for (const { id, run, value } of effects) {
+      if (!taggedRuns.has(run)) this.tag(prefixOf(value.key), run);
+      taggedRuns.add(run);
+      if (!timesBySpan.has(spanOf(id))) timesBySpan.set(spanOf(id), []);
+      timesBySpan.get(spanOf(id))!.push(value.attempts[0]!.at);
+    }
+    for (const [span, times] of timesBySpan) this.writes.span.run(span, Math.min(...times), Math.max(...times));
+  }
+
+  private tag(text: string, id: number): void {
+    this.writes.tag.run(eraOf(id), hashOf(text), id);
+  }
+
+  private keepApartIfLarge(run: number, field: string, payload: Payload): Payload {
+    if (payload.bytes <= INLINE_PAYLOAD_BYTES || !('json' in payload)) return payload;
+    this.writes.payload.run(run, field, JSON.stringify(payload));
+    return { bytes: payload.bytes } as Payload;
+  }
+
+  /** What stays in the row. A long history moves out, so that it is not written again with every event. */
+  private endOfHistory({ id, revisions }: Row<unknown>): string {
+    const text = JSON.stringify(revisions);
+    if (revisions.length <= INLINE_REVISIONS) return text;
+    this.writes.history.run(id, revisions.at(-1), text);
+    return '[]';
+  }
+}

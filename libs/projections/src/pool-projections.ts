@@ -1,0 +1,135 @@
+import type { Archive } from '#domain';
+import type { Position, ReadModel } from '#engine';
+import type { Page } from '#event-log';
+import type { Runtime } from '#runtime';
+import { markDamaged, openReadOnly, type Database } from './database.js';
+import { toProjectionError, unavailable, type ProjectionError } from './errors.js';
+import { Feed } from './feed.js';
+import type { AsyncQuestions, Questions } from './questions.js';
+import { Rows } from './rows.js';
+import type { Thread } from './thread.js';
+
+export interface Surroundings {
+  path: string;
+  thread: Thread;
+  runtime: Runtime;
+  onError: (error: ProjectionError) => void;
+  onClosed: () => void;
+}
+
+/** One pool's projections, as the writer's thread sees them. Call `reach` before a query that must be up to date. */
+export class PoolProjections implements ReadModel, AsyncQuestions {
+  private feed: Feed;
+  private reader?: { db: Database; rows: Rows };
+  /** Why nothing may be read. A lookup then throws, because a miss would let a run id be used twice. */
+  private outOfUse?: ProjectionError;
+  /** Set from the moment that it is asked to close. */
+  closing?: Promise<void>;
+
+  readonly archive: Archive = {
+    run: (runId) => this.read((archive) => archive.run(runId)),
+    worker: (workerId) => this.read((archive) => archive.worker(workerId)),
+    effect: (key) => this.read((archive) => archive.effect(key)),
+    signal: (runId, name) => this.read((archive) => archive.signal(runId, name)),
+    owner: (runId, token) => this.read((archive) => archive.owner(runId, token)),
+  };
+
+  readonly runs = this.question('runs');
+  readonly effects = this.question('effects');
+  readonly workers = this.question('workers');
+  readonly drains = this.question('drains');
+  readonly ownership = this.question('ownership');
+  readonly history = this.question('history');
+
+  constructor(
+    position: Position,
+    private readonly surroundings: Surroundings,
+  ) {
+    this.feed = this.feedFrom(position);
+  }
+
+  get position(): Position {
+    return this.feed.position;
+  }
+
+  apply(page: Page): void {
+    this.feed.apply(page);
+  }
+
+  reach(length: number): Promise<void> {
+    return this.feed.reach(length);
+  }
+
+  async reset(): Promise<void> {
+    if (this.closing) throw unavailable('The projections are closed.');
+    const { thread, path } = this.surroundings;
+    const resetting = unavailable('The projections are being rebuilt. Try again shortly.');
+    this.takeOutOfUse(resetting);
+    this.feed = this.feedFrom({ length: 0 });
+    try {
+      await thread.ask({ do: 'reset', path });
+      if (this.outOfUse === resetting) this.outOfUse = undefined;
+    } catch (error) {
+      this.takeOutOfUse(error as ProjectionError);
+      throw error;
+    }
+  }
+
+  /** Stores what is queued if it can. What it cannot, the log supplies at the next start. */
+  close(): Promise<void> {
+    const { thread, path, onClosed } = this.surroundings;
+    return (this.closing ??= (async () => {
+      await Promise.allSettled([this.feed.reach(this.feed.length)]);
+      this.takeOutOfUse(unavailable('The projections are closed.'));
+      await Promise.allSettled([thread.ask({ do: 'close', path })]);
+      onClosed();
+    })());
+  }
+
+  private feedFrom(position: Position): Feed {
+    const { thread, path, runtime } = this.surroundings;
+    const store = (page: Page) => thread.ask<Position>({ do: 'apply', path, page });
+    return new Feed(position, { store, onError: (error) => this.report(error) }, runtime);
+  }
+
+  private question<Name extends keyof Questions>(name: Name): AsyncQuestions[Name] {
+    return (async (query?: object) => {
+      if (this.outOfUse) throw this.outOfUse;
+      const { thread, path } = this.surroundings;
+      return thread.ask({ do: name, path, query }).catch((error: ProjectionError) => {
+        if (error.code !== 'INVALID_REQUEST') this.report(error);
+        throw error;
+      });
+    }) as AsyncQuestions[Name];
+  }
+
+  private read<Found>(find: (archive: Archive) => Found): Found {
+    if (this.outOfUse) throw this.outOfUse;
+    try {
+      if (!this.reader) {
+        const db = openReadOnly(this.surroundings.path);
+        this.reader = { db, rows: new Rows(db) };
+      }
+      return find(this.reader.rows.archive);
+    } catch (thrown) {
+      const error = toProjectionError(thrown);
+      this.report(error);
+      throw error;
+    }
+  }
+
+  private report(error: ProjectionError): void {
+    if (error.code === 'PROJECTIONS_CORRUPT' && !this.outOfUse) {
+      markDamaged(this.surroundings.path);
+      this.takeOutOfUse(error);
+    }
+    this.surroundings.onError(error);
+  }
+
+  private takeOutOfUse(reason: ProjectionError): void {
+    this.outOfUse = reason;
+    this.feed.stop(reason);
+    this.reader?.db.close();
+    this.reader = undefined;
+  }
+}

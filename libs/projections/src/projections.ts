@@ -1,0 +1,60 @@
+import { createHash } from 'node:crypto';
+import { resolve } from 'node:path';
+import type { Position } from '#engine';
+import { systemRuntime, type Runtime } from '#runtime';
+import { unavailable, type ProjectionError } from './errors.js';
+import { PoolProjections } from './pool-projections.js';
+import { Thread } from './thread.js';
+
+export interface ProjectionsOptions {
+  runtime?: Runtime;
+  /** Hears of every failure but a bad query, even when no caller is waiting. By default it is a process warning. */
+  onError?: (error: ProjectionError, pool: string) => void;
+}
+
+/** The projections of every pool: a file for each in one folder, and one thread for them all. */
+export class Projections {
+  private readonly thread = new Thread();
+  private readonly pools = new Map<string, Promise<PoolProjections>>();
+  private isClosed = false;
+
+  constructor(
+    private readonly folder: string,
+    private readonly options: ProjectionsOptions = {},
+  ) {}
+
+  /** Every caller gets the same object, until one of them closes it. */
+  async open(pool: string): Promise<PoolProjections> {
+    if (this.isClosed) throw unavailable('The projections are closed.');
+    if (!this.pools.has(pool)) this.pools.set(pool, this.start(pool));
+    const opened = await this.pools.get(pool)!;
+    return opened.closing ? opened.closing.then(() => this.open(pool)) : opened;
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    await Promise.allSettled([...this.pools.values()].map(async (opening) => (await opening).close()));
+    await this.thread.close();
+  }
+
+  private async start(pool: string): Promise<PoolProjections> {
+    const { thread } = this;
+    const { runtime = systemRuntime, onError = (error) => process.emitWarning(error) } = this.options;
+    const path = resolve(this.folder, fileNameOf(pool));
+    const forget = () => void this.pools.delete(pool);
+    try {
+      const position = await thread.ask<Position>({ do: 'open', path });
+      const report = (error: ProjectionError) => onError(error, pool);
+      return new PoolProjections(position, { path, thread, runtime, onError: report, onClosed: forget });
+    } catch (error) {
+      forget();
+      throw error;
+    }
+  }
+}
+
+/** The digest keeps apart names that a file system would not, such as two that differ only in case. */
+function fileNameOf(pool: string): string {
+  const digest = createHash('sha256').update(pool).digest('hex').slice(0, 16);
+  return `${pool.replace(/[^\w-]/g, '_').slice(0, 64)}-${digest}.db`;
+}

@@ -1,0 +1,83 @@
+import type { ClaimEnd, Drain, Effect, EffectState, Run, RunState, Worker, WorkerState } from '#domain';
+
+export interface Paged {
+  /** The `next` of the page before. */
+  after?: string;
+  /** 100 by default and 1,000 at most. A page of large items ends sooner. */
+  limit?: number;
+}
+
+export interface Listing<Item> {
+  items: Item[];
+  /** Absent on the last page. */
+  next?: string;
+}
+
+export interface RunsQuery extends Paged {
+  state?: RunState;
+  type?: string;
+}
+
+export interface EffectsQuery extends Paged {
+  state?: EffectState;
+  type?: string;
+  runId?: string;
+  /** The sender of any of its attempts. */
+  workerId?: string;
+  providerId?: string;
+  /** Bounds on the time of the first intent, both inclusive. */
+  from?: number;
+  until?: number;
+}
+
+export interface WorkersQuery extends Paged {
+  state?: WorkerState;
+  name?: string;
+  version?: string;
+}
+
+export interface OwnershipQuery extends Paged {
+  runId?: string;
+  workerId?: string;
+  /** Only claims held at this time: from `claimedAt`, and before `endedAt`. */
+  at?: number;
+}
+
+/** At most one subject; with none, the whole stream. Its cursor is a revision, in decimal. */
+export interface HistoryQuery extends Paged {
+  runId?: string;
+  workerId?: string;
+  key?: string;
+}
+
+/** One claim, past or present. */
+export interface Ownership {
+  token: number;
+  runId: string;
+  workerId: string;
+  claimedAt: number;
+  endedAt?: number;
+  ended?: ClaimEnd;
+}
+
+export type DrainedWorker = Worker & { drain: Drain };
+
+/** Times are milliseconds since 1970. An id that names nothing gives an empty page. */
+export interface Questions {
+  /** Newest submission first. */
+  runs(query?: RunsQuery): Listing<Run>;
+  /** Oldest first intent first. */
+  effects(query?: EffectsQuery): Listing<Effect>;
+  /** Newest registration first. */
+  workers(query?: WorkersQuery): Listing<Worker>;
+  /** Newest drain first. */
+  drains(query?: WorkersQuery): Listing<DrainedWorker>;
+  /** Oldest claim first. */
+  ownership(query?: OwnershipQuery): Listing<Ownership>;
+  /** The revisions of the events that name the subject, in order. `readEvents` fetches them. */
+  history(query?: HistoryQuery): Listing<number>;
+}
+
+export type AsyncQuestions = {
+  [Name in keyof Questions]: (...query: Parameters<Questions[Name]>) => Promise<ReturnType<Questions[Name]>>;
+};

@@ -1,0 +1,121 @@
+import type { Statement } from 'better-sqlite3';
+import type { Archive, Effect, Payload, Run, Worker } from '#domain';
+import type { Position } from '#engine';
+import { parseStored, type Database } from './database.js';
+import { eraOf, hashOf, nameOf, prefixOf } from './schema.js';
+
+/** A run, effect or worker, with the revisions at the end of its history. */
+export interface Row<Value> {
+  id: number;
+  revisions: number[];
+  value: Value;
+}
+
+export type WorkerRow = Row<Worker> & { drain: number | null };
+
+interface Stored {
+  id: number;
+  revisions: string;
+  body: string;
+}
+
+/** In a run's row, a payload that is kept in `payloads` has only its size, which is all that folding needs. */
+const isKeptApart = (payload?: Payload): boolean => payload !== undefined && Object.keys(payload).length === 1;
+
+const toRow = <Value>({ id, revisions, body }: Stored): Row<Value> => ({
+  id,
+  revisions: parseStored(revisions),
+  value: parseStored(body),
+});
+
+/** Finds single rows, on any connection. */
+export class Rows {
+  private readonly statements = new Map<string, Statement>();
+
+  readonly archive: Archive = {
+    run: (runId) => {
+      const row = this.run(runId);
+      return row && this.withPayloads(row.value);
+    },
+    worker: (workerId) => this.worker(workerId)?.value,
+    effect: (key) => this.effect(key)?.value,
+    signal: (runId, name) =>
+      this.get<{ digest: string }>(
+        'SELECT digest FROM runs JOIN signals ON run = id WHERE runs.name = ? AND signals.name = ?',
+        nameOf(runId),
+        nameOf(name),
+      )?.digest,
+    owner: (runId, token) => {
+      const owner = this.get<{ name: string }>(
+        `SELECT workers.name FROM claims JOIN runs ON runs.id = run JOIN workers ON workers.id = worker
+         WHERE token = ? AND runs.name = ?`,
+        token,
+        nameOf(runId),
+      );
+      return owner && parseStored<string>(owner.name);
+    },
+  };
+
+  constructor(private readonly db: Database) {}
+
+  position(): Position {
+    const { length, id } = this.get<{ length: number; id: string | null }>(
+      'SELECT length, last_event_id AS id FROM position',
+    )!;
+    return id === null ? { length } : { length, lastEventId: id };
+  }
+
+  /** Without its large payloads. */
+  run(runId: string): Row<Run> | undefined {
+    const stored = this.get<Stored>('SELECT id, revisions, body FROM runs WHERE name = ?', nameOf(runId));
+    return stored && toRow(stored);
+  }
+
+  withPayloads(run: Run): Run {
+    const load = (field: string) =>
+      parseStored<Payload>(
+        this.get<{ body: string }>('SELECT body FROM payloads WHERE run = ? AND field = ?', run.order, field)!.body,
+      );
+    if (isKeptApart(run.input)) run.input = load('input');
+    if (isKeptApart(run.checkpoint?.data)) run.checkpoint!.data = load('checkpoint');
+    return run;
+  }
+
+  worker(workerId: string): WorkerRow | undefined {
+    const stored = this.get<Stored & Pick<WorkerRow, 'drain'>>(
+      'SELECT id, drain, revisions, body FROM workers WHERE name = ?',
+      nameOf(workerId),
+    );
+    return stored && Object.assign(toRow<Worker>(stored), { drain: stored.drain });
+  }
+
+  effectOfRun(run: number, key: string): Row<Effect> | undefined {
+    return this.sql<Stored>('SELECT id, revisions, body FROM effects WHERE run = ? AND key_hash = ?')
+      .all(run, hashOf(key))
+      .map(toRow<Effect>)
+      .find(({ value }) => value.key === key);
+  }
+
+  effect(key: string): Row<Effect> | undefined {
+    const tagged = this.sql<{ id: number }>(
+      `WITH RECURSIVE eras (era) AS (SELECT 0 UNION ALL SELECT era + 1 FROM eras WHERE era < ?)
+       SELECT id FROM eras CROSS JOIN tags USING (era) WHERE hash = ?`,
+    );
+    for (const { id } of tagged.all(eraOf(this.position().length), hashOf(prefixOf(key)))) {
+      const row = this.effectOfRun(id, key);
+      if (row) return row;
+    }
+    return undefined;
+  }
+
+  /** Prepared once. The text never holds a value, so there are only so many. */
+  sql<Result>(text: string): Statement<unknown[], Result> {
+    let statement = this.statements.get(text);
+    if (!statement) this.statements.set(text, (statement = this.db.prepare(text)));
+    return statement as Statement<unknown[], Result>;
+  }
+
+  private get<Result>(text: string, ...values: unknown[]): Result | undefined {
+    return this.sql<Result>(text).get(...values);
+  }
+}

@@ -1,0 +1,75 @@
+/** Raise it with any change to the tables or to what is put in them. */
+export const SCHEMA_VERSION = 1;
+
+/**
+ * The `id` of a run, effect or worker is the revision of its first event, so rows are written at the end of their
+ * table. `body` is the domain's object as JSON, and `revisions` the end of its history.
+ *
+ * An index with random keys would cost a page write for every entry. The only one is `runs_by_name`, which every
+ * submission reads. The other random keys are in `tags`.
+ */
+export const SCHEMA = `
+  CREATE TABLE position (length INTEGER NOT NULL, last_event_id TEXT);
+  INSERT INTO position VALUES (0, NULL);
+
+  CREATE TABLE runs (id INTEGER PRIMARY KEY, name TEXT, type TEXT, state TEXT, revisions TEXT, body TEXT);
+  CREATE UNIQUE INDEX runs_by_name ON runs (name);
+  CREATE INDEX runs_by_type ON runs (type);
+  CREATE INDEX runs_by_state ON runs (state, id, type) WHERE state <> 'COMPLETED';
+
+  -- Large inputs and checkpoints, which would otherwise be written again at every step of their run.
+  CREATE TABLE payloads (run INTEGER, field TEXT, body TEXT, PRIMARY KEY (run, field));
+  CREATE TABLE signals (run INTEGER, name TEXT, digest TEXT, PRIMARY KEY (run, name)) WITHOUT ROWID;
+
+  CREATE TABLE effects (
+    id INTEGER PRIMARY KEY, run INTEGER, key_hash INTEGER, type TEXT, at INTEGER, state TEXT, revisions TEXT, body TEXT
+  );
+  CREATE INDEX effects_by_run ON effects (run, key_hash);
+  CREATE INDEX effects_by_type ON effects (type);
+  CREATE INDEX effects_by_state ON effects (state, id, type) WHERE state <> 'SUCCEEDED';
+  CREATE TABLE senders (worker INTEGER, id INTEGER, type TEXT, PRIMARY KEY (worker, id)) WITHOUT ROWID;
+
+  -- The times of the first intents in each span of revisions. A clock can jump, so spans can overlap.
+  CREATE TABLE spans (id INTEGER PRIMARY KEY, earliest INTEGER, latest INTEGER);
+
+  -- Runs by the prefix of their effects' keys, and effects by provider id. Only the current era's few pages are
+  -- written to, however long the history, and in return a search looks once in each era.
+  CREATE TABLE tags (era INTEGER, hash INTEGER, id INTEGER, PRIMARY KEY (era, hash, id)) WITHOUT ROWID;
+
+  -- \`drain\` is the revision at which its drain began.
+  CREATE TABLE workers (
+    id INTEGER PRIMARY KEY, name TEXT, label TEXT, version TEXT, state TEXT, drain INTEGER, revisions TEXT, body TEXT
+  );
+  CREATE UNIQUE INDEX workers_by_name ON workers (name);
+  CREATE INDEX workers_by_label ON workers (label);
+  CREATE INDEX workers_by_version ON workers (version);
+  CREATE INDEX workers_by_state ON workers (state);
+  CREATE INDEX workers_by_drain ON workers (drain) WHERE drain IS NOT NULL;
+
+  CREATE TABLE claims (
+    token INTEGER PRIMARY KEY, run INTEGER, worker INTEGER, claimed_at INTEGER, ended_at INTEGER, ended TEXT
+  );
+  CREATE INDEX claims_by_run ON claims (run);
+  CREATE INDEX claims_by_worker ON claims (worker);
+
+  -- The earlier stretches of long histories.
+  CREATE TABLE history (subject INTEGER, last INTEGER, revisions TEXT);
+  CREATE INDEX history_by_subject ON history (subject, last);
+`;
+
+export const SPAN_REVISIONS = 1024;
+export const spanOf = (revision: number): number => Math.floor(revision / SPAN_REVISIONS);
+export const eraOf = (revision: number): number => Math.floor(revision / 2 ** 16);
+
+/** Ids are stored as JSON, because UTF-8 would make one of two that differ only in an unpaired surrogate. */
+export const nameOf = (id: string): string => JSON.stringify(id);
+
+/** What the keys of one run's effects have in common. */
+export const prefixOf = (key: string): string => key.slice(0, 15);
+
+/** FNV-1a. Whoever finds a row by it checks the row. */
+export function hashOf(text: string): number {
+  let hash = 0x811c9dc5;
+  for (let index = 0; index < text.length; index++) hash = Math.imul(hash ^ text.charCodeAt(index), 0x01000193);
+  return hash | 0;
+}

@@ -1,0 +1,90 @@
+import { decodeEvent, type Archive, type Effect, type Run, type Worker } from '#domain';
+import type { Position, ReadModel } from '#engine';
+import type { Page } from '#event-log';
+import { BatchWriter } from './batch-writer.js';
+import { Batch } from './batch.js';
+import { createDatabase, IN_MEMORY, openDatabase, type Database } from './database.js';
+import { toListing } from './paging.js';
+import { listEffects, listHistory, listOwnership, listRuns, listWorkers } from './queries.js';
+import type {
+  DrainedWorker,
+  EffectsQuery,
+  HistoryQuery,
+  Listing,
+  Ownership,
+  OwnershipQuery,
+  Questions,
+  RunsQuery,
+  WorkersQuery,
+} from './questions.js';
+import { Rows } from './rows.js';
+
+const connect = (db: Database) => ({ db, rows: new Rows(db), writer: new BatchWriter(db) });
+
+/** One pool's projections, with no thread, queue or timer. */
+export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | 'position' | 'apply'> {
+  private tables: ReturnType<typeof connect>;
+
+  constructor(private readonly path = IN_MEMORY) {
+    this.tables = connect(openDatabase(path));
+  }
+
+  /** A reset makes another. */
+  get archive(): Archive {
+    return this.tables.rows.archive;
+  }
+
+  get position(): Position {
+    return this.tables.rows.position();
+  }
+
+  /** Stores the events that it does not have yet, all or none. */
+  apply({ from, events }: Page): void {
+    const { db, rows, writer } = this.tables;
+    db.transaction(() => {
+      let { length, lastEventId } = rows.position();
+      if (from > length) throw new Error(`Revisions ${length} to ${from - 1} were skipped.`);
+      const batch = new Batch(rows, length);
+      for (; length < from + events.length; length++) {
+        const event = decodeEvent(events[length - from]!);
+        batch.fold(event, length);
+        lastEventId = event.id;
+      }
+      if (length > batch.from) writer.write(batch, { length, lastEventId });
+    }).immediate();
+  }
+
+  runs(query: RunsQuery = {}): Listing<Run> {
+    return toListing(listRuns(this.tables.rows, query), query);
+  }
+
+  effects(query: EffectsQuery = {}): Listing<Effect> {
+    return toListing(listEffects(this.tables.rows, query), query);
+  }
+
+  workers(query: WorkersQuery = {}): Listing<Worker> {
+    return toListing(listWorkers(this.tables.rows, query, 'id'), query);
+  }
+
+  drains(query: WorkersQuery = {}): Listing<DrainedWorker> {
+    return toListing(listWorkers<DrainedWorker>(this.tables.rows, query, 'drain'), query);
+  }
+
+  ownership(query: OwnershipQuery = {}): Listing<Ownership> {
+    return toListing(listOwnership(this.tables.rows, query), query);
+  }
+
+  history(query: HistoryQuery = {}): Listing<number> {
+    return toListing(listHistory(this.tables.rows, query), query);
+  }
+
+  /** Replaces the file, so no other connection to it may be open. */
+  reset(): void {
+    this.close();
+    this.tables = connect(createDatabase(this.path));
+  }
+
+  close(): void {
+    this.tables.db.close();
+  }
+}
