@@ -1,1 +1,11 @@
+export * from './caller.js';
+export { TooManyPools } from './catalog.js';
+export * from './engine.js';
+export type { Route } from './pool-host.js';
 export type * from './read-model.js';
+export * from './restore.js';
+export * from './set-map.js';
+export * from './settings.js';
+export * from './snapshots.js';
+export * from './unavailable.js';
+export type { Writer } from './writer.js';

@@ -1,0 +1,165 @@
+import { LogUnavailable } from '#event-log';
+import { deferred, sleep, type Cancel } from '#runtime';
+import { Catalog } from './catalog.js';
+import { Membership } from './membership.js';
+import { PoolHost, type HostOptions, type Route } from './pool-host.js';
+import type { ReadModel } from './read-model.js';
+import { SetMap } from './set-map.js';
+import type { Environment } from './settings.js';
+import { noWriter, Unavailable } from './unavailable.js';
+
+export interface EngineOptions<R extends ReadModel> extends Pick<
+  HostOptions<R>,
+  'snapshots' | 'openReadModel' | 'onWriter'
+> {
+  /** Where other replicas reach this one's gRPC port. */
+  address: string;
+}
+
+export interface EngineStatus {
+  ready: boolean;
+  /** Why not. */
+  reason?: string;
+  pools: {
+    pool: string;
+    role: 'loading' | 'writer' | 'standby';
+    writerAddress?: string;
+    done?: number;
+    total?: number;
+  }[];
+}
+
+/** A request waits this long for its pool to have a writer, which covers a takeover. */
+const ROUTE_WAIT_MS = 5000;
+const RETRY_MS = 500;
+
+/** One replica: every pool of the store, each of which it either writes or stands by for. */
+export class Engine<R extends ReadModel> {
+  private readonly membership: Membership;
+  private readonly catalog: Catalog;
+  private readonly hosts = new Map<string, PoolHost<R>>();
+  private readonly hostRuns: Promise<void>[] = [];
+  private readonly routeListeners = new SetMap<() => void>();
+  private readonly stopping = new AbortController();
+  private readonly end = deferred();
+
+  constructor(
+    private readonly environment: Environment,
+    private readonly options: EngineOptions<R>,
+  ) {
+    const { runtime } = environment;
+    const self = { id: runtime.uuid(), address: options.address, startedAt: runtime.now(), takesPools: false };
+    this.membership = new Membership(environment, self, () => this.hosts.forEach((host) => host.reconsider()));
+    this.catalog = new Catalog(environment, (name, index) => this.addHost(name, index));
+  }
+
+  /** Serves until `stop` and resolves when every pool is released. It rejects for what no retry can mend. */
+  async run(): Promise<void> {
+    const leaving = new AbortController();
+    const beating = this.membership.run(leaving.signal).catch(this.end.reject);
+    this.start().catch(this.end.reject);
+    try {
+      await this.end.promise;
+    } finally {
+      this.stopping.abort();
+      this.membership.setTakesPools(false);
+      for (const host of this.hosts.values()) host.stop();
+      await Promise.all(this.hostRuns);
+      for (const listener of this.routeListeners.all()) listener();
+      leaving.abort();
+      await beating;
+    }
+  }
+
+  stop(): void {
+    this.end.resolve();
+  }
+
+  /** The route at this moment. It stays the same object for as long as it holds. */
+  currentRoute(pool: string): Route<R> | undefined {
+    return this.hosts.get(pool)?.route;
+  }
+
+  /** Waits a while for the pool to have a writer. Resolves with nothing if there is no such pool and `create` is false. */
+  async route(pool: string, create: boolean): Promise<Route<R> | undefined> {
+    const current = this.currentRoute(pool);
+    if (current) return current;
+    const { trouble } = this.membership;
+    if (trouble) throw new Unavailable(trouble.code, trouble.message);
+    if (!this.hosts.has(pool) && !this.stopping.signal.aborted) {
+      await (create ? this.catalog.add(pool) : this.catalog.refresh()).catch((error: unknown) => {
+        throw error instanceof LogUnavailable ? new Unavailable(error.code, error.message) : error;
+      });
+      if (!this.catalog.names.includes(pool)) return undefined;
+    }
+    if (!this.currentRoute(pool) && !this.stopping.signal.aborted) {
+      const changed = new AbortController();
+      const stopListening = this.onRouteChange(pool, () => changed.abort());
+      await sleep(this.environment.runtime, ROUTE_WAIT_MS, changed.signal);
+      stopListening();
+    }
+    const route = this.currentRoute(pool);
+    if (!route) throw noWriter(pool);
+    return route;
+  }
+
+  onRouteChange(pool: string, listener: () => void): Cancel {
+    this.routeListeners.add(pool, listener);
+    return () => this.routeListeners.delete(pool, listener);
+  }
+
+  status(): EngineStatus {
+    const pools = [...this.hosts].map(([pool, { route, progress }]): EngineStatus['pools'][number] => {
+      if (progress) return { pool, role: 'loading', ...progress };
+      return route && 'writer' in route
+        ? { pool, role: 'writer' }
+        : { pool, role: 'standby', writerAddress: route?.address };
+    });
+    const reason = this.whyNotReady();
+    return { ready: reason === undefined, reason, pools };
+  }
+
+  private whyNotReady(): string | undefined {
+    const { trouble, self, isCurrent } = this.membership;
+    if (this.stopping.signal.aborted) return 'It is stopping.';
+    if (trouble) return trouble.message;
+    if (!isCurrent) return 'The store has not answered yet.';
+    if (!self.takesPools) return 'It is reading the log.';
+    for (const { route } of this.hosts.values()) {
+      if (route && 'writer' in route && route.writer.outage) return route.writer.outage.message;
+    }
+    return undefined;
+  }
+
+  private async start(): Promise<void> {
+    const { log, runtime } = this.environment;
+    const { signal } = this.stopping;
+    for (;;) {
+      try {
+        await this.catalog.refresh();
+        break;
+      } catch (error) {
+        if (!(error instanceof LogUnavailable)) throw error;
+        await sleep(runtime, RETRY_MS, signal);
+        if (signal.aborted) return;
+      }
+    }
+    if (log.shared) this.catalog.follow(signal).catch(this.end.reject);
+    await Promise.all([...this.hosts.values()].map((host) => host.loaded));
+    if (!signal.aborted) this.membership.setTakesPools(true);
+  }
+
+  private addHost(name: string, index: number): void {
+    if (this.stopping.signal.aborted) return;
+    const onChange = () => [...this.routeListeners.get(name)].forEach((listener) => listener());
+    const host = new PoolHost(this.environment, {
+      ...this.options,
+      name,
+      index,
+      membership: this.membership,
+      onChange,
+    });
+    this.hosts.set(name, host);
+    this.hostRuns.push(host.run().catch(this.end.reject));
+  }
+}

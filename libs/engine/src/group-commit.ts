@@ -1,0 +1,159 @@
+import { encodeEvent, type Recorded } from '#domain';
+import { LogUnavailable, MAX_APPEND_BYTES, MAX_APPEND_EVENTS, type Page } from '#event-log';
+import { backoffMs, deferred, sleep, type Deferred } from '#runtime';
+import type { Environment } from './settings.js';
+import { Unavailable } from './unavailable.js';
+
+interface Batch {
+  events: Recorded[];
+  lines: string[];
+  bytes: number;
+  done: Deferred<void>;
+}
+
+export interface CommitHooks {
+  /** The last chance to add to the batch that is about to go. */
+  beforeAppend(): void;
+  committed(page: Page, events: Recorded[]): void;
+  /** The store has stopped answering, or with nothing, answers again. */
+  outageChanged(outage: Unavailable | undefined): void;
+  /** Another writer has the stream, or something is broken. Nothing more will be committed. */
+  failed(error: unknown): void;
+}
+
+const DONE = Promise.resolve();
+
+/** Appends to one stream, one batch at a time. Whatever is added during one append forms the next. */
+export class GroupCommit {
+  /** Set from a failed append until its repeat succeeds. */
+  outage?: Unavailable;
+  queuedBytes = 0;
+  lastEventId?: string;
+  /** When the last successful append began, on the monotonic clock: the stream was still ours then. */
+  confirmedAt = -Infinity;
+  private readonly queue: Batch[] = [];
+  private inFlight?: Batch;
+  private busy = false;
+  private stoppedWith?: Error;
+
+  constructor(
+    private readonly environment: Pick<Environment, 'log' | 'runtime'>,
+    private readonly stream: string,
+    /** How many events are committed. */
+    public length: number,
+    private readonly hooks: CommitHooks,
+  ) {}
+
+  /** The events of one decision go in one append, unless they are too many for that. */
+  add(events: Recorded[]): void {
+    let cause: string | undefined;
+    const lines = events.map((event) => {
+      this.lastEventId = this.environment.runtime.uuid();
+      const line = encodeEvent(event, this.lastEventId, cause);
+      cause ??= this.lastEventId;
+      return line;
+    });
+    const sizes = lines.map((line) => Buffer.byteLength(line));
+    let batch = this.batchWithRoom(
+      lines.length,
+      sizes.reduce((sum, size) => sum + size, 0),
+    );
+    sizes.forEach((size, index) => {
+      if (!hasRoom(batch, 1, size)) batch = this.batchWithRoom(1, size);
+      batch.events.push(events[index]!);
+      batch.lines.push(lines[index]!);
+      batch.bytes += size;
+      this.queuedBytes += size;
+    });
+  }
+
+  /** Makes sure that an append begins after this moment, even an empty one. It proves that the stream is still ours. */
+  confirm(): void {
+    this.batchWithRoom(0, 0);
+  }
+
+  /** Resolves once everything added so far is durable. A rejection leaves open whether it will be. */
+  settled(): Promise<void> {
+    const obstacle = this.stoppedWith ?? this.outage;
+    if (obstacle) return Promise.reject(obstacle);
+    return (this.queue.at(-1) ?? this.inFlight)?.done.promise ?? DONE;
+  }
+
+  stop(reason: Error): void {
+    this.stoppedWith ??= reason;
+    this.rejectWaiting(reason);
+  }
+
+  private batchWithRoom(count: number, bytes: number): Batch {
+    const last = this.queue.at(-1);
+    if (last && hasRoom(last, count, bytes)) return last;
+    const batch: Batch = { events: [], lines: [], bytes: 0, done: deferred() };
+    this.queue.push(batch);
+    if (!this.busy) this.schedule();
+    return batch;
+  }
+
+  private schedule(): void {
+    this.busy = true;
+    this.environment.runtime.soon(() => {
+      this.commitNext().catch((error: unknown) => this.hooks.failed(error));
+    });
+  }
+
+  private async commitNext(): Promise<void> {
+    if (this.stoppedWith) return;
+    this.hooks.beforeAppend();
+    const batch = (this.inFlight = this.queue.shift()!);
+    const from = this.length;
+    if (!(await this.appendUntilClear(from, batch.lines))) return;
+    this.inFlight = undefined;
+    this.length += batch.lines.length;
+    this.queuedBytes -= batch.bytes;
+    this.setOutage(undefined);
+    batch.done.resolve();
+    if (batch.lines.length > 0) this.hooks.committed({ from, events: batch.lines }, batch.events);
+    if (this.queue.length > 0) this.schedule();
+    else this.busy = false;
+  }
+
+  /** An append with no clear answer may have been written, so only the very same one can follow it. */
+  private async appendUntilClear(from: number, lines: string[]): Promise<boolean> {
+    const { log, runtime } = this.environment;
+    for (let failures = 0; !this.stoppedWith;) {
+      const startedAt = runtime.monotonic();
+      try {
+        await log.append(this.stream, from, lines);
+        // A repeat succeeds even if another writer has come after it, so it proves nothing about the present.
+        if (failures === 0 || lines.length === 0) this.confirmedAt = startedAt;
+        return !this.stoppedWith;
+      } catch (error) {
+        if (!(error instanceof LogUnavailable)) throw error;
+        // One failure is what a cut connection or a change of leader looks like. Callers need not hear of it.
+        if (++failures === 1) continue;
+        this.setOutage(
+          new Unavailable(error.code, `${error.message} The command may still be recorded; it is safe to repeat.`),
+        );
+        await sleep(runtime, backoffMs(failures - 1, 50, 500));
+      }
+    }
+    return false;
+  }
+
+  private setOutage(outage: Unavailable | undefined): void {
+    if (outage?.code === this.outage?.code) return;
+    this.outage = outage;
+    if (outage) this.rejectWaiting(outage);
+    this.hooks.outageChanged(outage);
+  }
+
+  private rejectWaiting(reason: Error): void {
+    for (const batch of this.inFlight ? [this.inFlight, ...this.queue] : this.queue) {
+      batch.done.reject(reason);
+      batch.done = deferred();
+    }
+  }
+}
+
+const hasRoom = (batch: Batch, count: number, bytes: number): boolean =>
+  batch.lines.length === 0 ||
+  (batch.lines.length + count <= MAX_APPEND_EVENTS && batch.bytes + bytes <= MAX_APPEND_BYTES);

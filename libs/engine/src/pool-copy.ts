@@ -1,0 +1,158 @@
+import {
+  decodeEvent,
+  evolve,
+  fromSnapshot,
+  isFinished,
+  Pool,
+  STATE_FORMAT,
+  toSnapshot,
+  type Recorded,
+  type SnapshotPart,
+} from '#domain';
+import type { Page } from '#event-log';
+import type { Position, ReadModel } from './read-model.js';
+import { streamOf, type Environment } from './settings.js';
+import type { SnapshotStore } from './snapshots.js';
+
+interface SnapshotHeader extends Position {
+  format: number;
+  parts: number;
+}
+
+/** Reading the log pauses when the projections are this many events behind, so that memory stays bounded. */
+const MAX_REPLAY_LEAD = 50_000;
+/** A large state is snapshotted less often, so that the cost for each event stays the same. */
+const SNAPSHOT_CHARS_PER_EVENT = 100;
+
+/** One replica's copy of one pool: the live state, and the two caches that keep it small and quick to load. */
+export class PoolCopy<R extends ReadModel = ReadModel> {
+  pool = new Pool();
+  private lastEventId?: string;
+  private nextSnapshotAt = 0;
+  private saving = Promise.resolve();
+  /** Finished runs and stopped workers, each with the length at which the archive will have all of it. */
+  private readonly finishedRuns = new Map<string, number>();
+  private readonly stoppedWorkers = new Map<string, number>();
+  private forgottenUpTo = 0;
+
+  constructor(
+    private readonly environment: Environment,
+    readonly name: string,
+    readonly readModel: R,
+    private readonly snapshots: SnapshotStore,
+  ) {}
+
+  /** Brings the state and the projections up to the end of the log, from whatever caches still match it. */
+  async load(onProgress: (done: number, total: number) => void, signal: AbortSignal): Promise<void> {
+    const { log, logger, settings } = this.environment;
+    if (!(await this.matchesLog(this.readModel.position))) {
+      logger.warn({ pool: this.name }, 'the projections were made from another log, and will be rebuilt');
+      await this.readModel.reset();
+    }
+    await this.loadSnapshot();
+    this.nextSnapshotAt = this.pool.length + settings.snapshotEveryEvents;
+    const total = await log.length(streamOf(this.name));
+    for await (const page of log.read(
+      streamOf(this.name),
+      Math.min(this.pool.length, this.readModel.position.length),
+    )) {
+      if (signal.aborted) return;
+      await this.absorb(page);
+      onProgress(page.from + page.events.length, total);
+    }
+    // The snapshot leaves out finished runs, so no decision is safe until the archive has them.
+    await this.readModel.reach(this.pool.length);
+    this.forgetArchived();
+  }
+
+  /** Applies events that were read from the log. */
+  async absorb(page: Page): Promise<void> {
+    this.readModel.apply(page);
+    for (const line of page.events.slice(this.pool.length - page.from)) {
+      const event = decodeEvent(line);
+      evolve(this.pool, event);
+      this.noteFinished(event);
+      this.lastEventId = event.id;
+    }
+    const end = page.from + page.events.length;
+    if (end - this.readModel.position.length > MAX_REPLAY_LEAD) await this.readModel.reach(end - MAX_REPLAY_LEAD / 2);
+    this.forgetArchived();
+    if (this.isSnapshotDue) void this.snapshot(this.lastEventId, Promise.resolve());
+  }
+
+  /** Call it for each event that has been applied to `pool`. */
+  noteFinished(event: Recorded): void {
+    const { pool } = this;
+    const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;
+    if (run && isFinished(run)) moveToEnd(this.finishedRuns, run.id, pool.length);
+    const worker = 'workerId' in event && event.workerId ? pool.workers.get(event.workerId) : undefined;
+    if (worker?.state === 'STOPPED') moveToEnd(this.stoppedWorkers, worker.id, pool.length);
+  }
+
+  get unfinishedRuns(): number {
+    return this.pool.runs.size - this.finishedRuns.size;
+  }
+
+  forgetArchived(): void {
+    const { length } = this.readModel.position;
+    if (length === this.forgottenUpTo) return;
+    this.forgottenUpTo = Math.min(length, this.pool.length);
+    takeUpTo(this.finishedRuns, length, (id) => this.pool.forgetRun(id));
+    takeUpTo(this.stoppedWorkers, length, (id) => this.pool.forgetWorker(id));
+  }
+
+  get isSnapshotDue(): boolean {
+    return this.pool.length >= this.nextSnapshotAt;
+  }
+
+  /** Captures the state now, and stores it once its last event is `committed`. */
+  snapshot(lastEventId: string | undefined, committed: Promise<void>): Promise<void> {
+    const { settings, logger } = this.environment;
+    const { length } = this.pool;
+    const parts = Array.from(toSnapshot(this.pool), (part) => JSON.stringify(part));
+    const header: SnapshotHeader = { format: STATE_FORMAT, length, lastEventId, parts: parts.length };
+    const chars = parts.reduce((sum, part) => sum + part.length, 0);
+    this.nextSnapshotAt = length + Math.max(settings.snapshotEveryEvents, chars / SNAPSHOT_CHARS_PER_EVENT);
+    this.saving = Promise.all([committed, this.saving])
+      .then(() => this.snapshots.save(this.name, [JSON.stringify(header), ...parts]))
+      .catch((err: unknown) =>
+        logger.warn({ pool: this.name, err }, 'a snapshot was not saved; the next start reads more of the log'),
+      );
+    return this.saving;
+  }
+
+  private async loadSnapshot(): Promise<void> {
+    const snapshot = await this.snapshots
+      .load(this.name)
+      .then(([first, ...parts]) => {
+        const header = JSON.parse(first!) as SnapshotHeader;
+        if (header.format !== STATE_FORMAT || header.parts !== parts.length) return undefined;
+        return { header, pool: fromSnapshot(parts.map((part) => JSON.parse(part) as SnapshotPart)) };
+      })
+      .catch(() => undefined);
+    if (!snapshot || !(await this.matchesLog(snapshot.header))) return;
+    this.pool = snapshot.pool;
+    this.lastEventId = snapshot.header.lastEventId;
+  }
+
+  private async matchesLog({ length, lastEventId }: Position): Promise<boolean> {
+    if (length === 0) return true;
+    for await (const { events } of this.environment.log.read(streamOf(this.name), length - 1, 1)) {
+      if (events[0]) return decodeEvent(events[0]).id === lastEventId;
+    }
+    return false;
+  }
+}
+
+function moveToEnd(map: Map<string, number>, id: string, length: number): void {
+  map.delete(id);
+  map.set(id, length);
+}
+
+function takeUpTo(map: Map<string, number>, length: number, take: (id: string) => void): void {
+  for (const [id, needed] of map) {
+    if (needed > length) return;
+    map.delete(id);
+    take(id);
+  }
+}

@@ -1,0 +1,176 @@
+import { LogUnavailable } from '#event-log';
+import { backoffMs, deferred, sleep } from '#runtime';
+import type { Membership } from './membership.js';
+import { PoolCopy } from './pool-copy.js';
+import type { ReadModel } from './read-model.js';
+import { streamOf, type Environment } from './settings.js';
+import type { SnapshotStore } from './snapshots.js';
+import { Writer } from './writer.js';
+
+/** Where a pool's commands go: to our own writer, or to the replica at this gRPC address. */
+export type Route<R extends ReadModel> = { writer: Writer<R> } | { address: string };
+
+export interface HostOptions<R extends ReadModel> {
+  name: string;
+  /** Its place in the catalog. */
+  index: number;
+  membership: Membership;
+  snapshots: SnapshotStore;
+  openReadModel: (pool: string) => Promise<R>;
+  onWriter: (writer: Writer<R>) => void;
+  onChange: () => void;
+}
+
+/** A pool moves to a replica that has become its preferred one only after this many beats, so that all have heard of it. */
+const REBALANCE_AFTER_BEATS = 4;
+const PROGRESS_EVERY_MS = 1000;
+
+/** One replica's part in one pool: load it, stand by until it is ours, write it until it is not, and again. */
+export class PoolHost<R extends ReadModel> {
+  route?: Route<R>;
+  /** While it loads. */
+  progress?: { done: number; total: number };
+  private readonly firstLoad = deferred();
+  private readonly stopping = new AbortController();
+  private copy?: PoolCopy<R>;
+  private writer?: Writer<R>;
+  private standby?: AbortController;
+  private oursAtBeat = 0;
+
+  constructor(
+    private readonly environment: Environment,
+    private readonly options: HostOptions<R>,
+  ) {}
+
+  get loaded(): Promise<void> {
+    return this.firstLoad.promise;
+  }
+
+  /** Resolves after `stop`. It rejects only for what no retry can mend, such as a log of a later format. */
+  async run(): Promise<void> {
+    const { runtime, logger } = this.environment;
+    const { name, openReadModel, snapshots } = this.options;
+    const { signal } = this.stopping;
+    const readModel = await openReadModel(name);
+    try {
+      for (let failures = 0; !signal.aborted;) {
+        const startedAt = runtime.monotonic();
+        try {
+          await this.takePart(new PoolCopy(this.environment, name, readModel, snapshots));
+        } catch (error) {
+          if (!(error instanceof LogUnavailable)) throw error;
+          if (failures === 0) logger.error({ pool: name, code: error.code }, error.message);
+        }
+        failures = runtime.monotonic() - startedAt < 1000 ? failures + 1 : 0;
+        if (failures > 1) await sleep(runtime, backoffMs(failures, 25, 1000), signal);
+      }
+    } finally {
+      await readModel.close();
+    }
+  }
+
+  stop(): void {
+    this.stopping.abort();
+    this.standby?.abort();
+    this.handOver();
+  }
+
+  /** Call it when the membership may have changed. */
+  reconsider(): void {
+    const { membership, index } = this.options;
+    if (this.standby && this.isOursToTake()) this.standby.abort();
+    if (this.writer) {
+      if (membership.preferredFor(index) === membership.self) this.oursAtBeat = membership.beats;
+      else if (membership.beats - this.oursAtBeat > REBALANCE_AFTER_BEATS) this.handOver();
+      return;
+    }
+    const writerId = this.copy?.pool.writerId;
+    const address = writerId && membership.addressOf(writerId);
+    if (!address) this.setRoute(undefined);
+    else if (!this.route || !('address' in this.route) || this.route.address !== address) this.setRoute({ address });
+  }
+
+  private async takePart(copy: PoolCopy<R>): Promise<void> {
+    try {
+      await this.load(copy);
+      if (this.stopping.signal.aborted) return;
+      this.copy = copy;
+      this.firstLoad.resolve();
+      while (!this.stopping.signal.aborted && !this.isOursToTake()) await this.standBy(copy);
+      if (!this.stopping.signal.aborted) await this.write(copy);
+    } finally {
+      this.copy = this.writer = this.standby = undefined;
+      this.setRoute(undefined);
+    }
+  }
+
+  private async load(copy: PoolCopy<R>): Promise<void> {
+    const { runtime, logger } = this.environment;
+    let loggedAt = runtime.monotonic();
+    this.progress = { done: 0, total: 0 };
+    await copy.load((done, total) => {
+      this.progress = { done, total: Math.max(done, total) };
+      if (runtime.monotonic() - loggedAt < PROGRESS_EVERY_MS) return;
+      loggedAt = runtime.monotonic();
+      logger.info({ pool: copy.name, ...this.progress }, 'reading the log');
+    }, this.stopping.signal);
+    this.progress = undefined;
+  }
+
+  private async standBy(copy: PoolCopy<R>): Promise<void> {
+    const { log } = this.environment;
+    const { signal } = (this.standby = new AbortController());
+    this.reconsider();
+    if (!log.shared) return new Promise((resolve) => signal.addEventListener('abort', () => resolve()));
+    for await (const page of log.follow(streamOf(copy.name), copy.pool.length, signal)) {
+      const { writerId } = copy.pool;
+      await copy.absorb(page);
+      if (copy.pool.writerId !== writerId) await this.noteNewWriter(copy.pool.writerId);
+    }
+    // If the last writer is dead, the subscription may not have delivered all that it wrote.
+    if (this.stopping.signal.aborted || !copy.pool.writerId) return;
+    for await (const page of log.read(streamOf(copy.name), copy.pool.length)) await copy.absorb(page);
+  }
+
+  private async noteNewWriter(writerId: string | undefined): Promise<void> {
+    const { membership } = this.options;
+    // One that started since our last beat is not dead for being unheard of.
+    if (writerId && !membership.addressOf(writerId)) await membership.listen();
+    this.reconsider();
+  }
+
+  private isOursToTake(): boolean {
+    const { membership, index } = this.options;
+    const { self } = membership;
+    const { writerId, successorId } = this.copy!.pool;
+    if (!self.takesPools || !membership.isCurrent) return false;
+    if ((writerId ?? successorId) === self.id) return true;
+    const isSpokenFor = writerId ? membership.mayBeAlive(writerId) : successorId && membership.takesPools(successorId);
+    return !isSpokenFor && membership.preferredFor(index) === self;
+  }
+
+  private async write(copy: PoolCopy<R>): Promise<void> {
+    const { membership, onWriter } = this.options;
+    const writer = new Writer(this.environment, copy, membership.self.id);
+    this.standby = undefined;
+    this.writer = writer;
+    this.oursAtBeat = membership.beats;
+    this.environment.logger.info({ pool: copy.name, epoch: copy.pool.epoch }, 'writing this pool');
+    onWriter(writer);
+    this.setRoute({ writer });
+    await writer.stopped;
+  }
+
+  private handOver(): void {
+    const { membership, index } = this.options;
+    if (!this.writer || !this.route) return;
+    void this.writer.release(membership.preferredFor(index)?.id);
+    this.setRoute(undefined);
+  }
+
+  private setRoute(route: Route<R> | undefined): void {
+    if (route === this.route) return;
+    this.route = route;
+    this.options.onChange();
+  }
+}

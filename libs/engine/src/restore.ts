@@ -1,0 +1,49 @@
+import { decide, decodeEvent, evolve, isFinished, Pool, restorePool, type Archive } from '#domain';
+import type { EventLog } from '#event-log';
+import type { Runtime } from '#runtime';
+import { Catalog } from './catalog.js';
+import { contextOf } from './context.js';
+import { GroupCommit } from './group-commit.js';
+import { DEFAULT_SETTINGS, streamOf } from './settings.js';
+
+const nothing = () => undefined;
+/** The rule touches live work only. */
+const NO_ARCHIVE: Archive = { run: nothing, worker: nothing, effect: nothing, signal: nothing, owner: nothing };
+
+/** Makes a log that was rolled back to a backup safe to serve. No control plane may be running on it. */
+export async function restorePools(
+  log: EventLog,
+  runtime: Runtime,
+  actor: string,
+): Promise<{ pool: string; heldRuns: number }[]> {
+  const catalog = new Catalog({ log, runtime, settings: DEFAULT_SETTINGS });
+  await catalog.refresh();
+  const restored = [];
+  for (const name of catalog.names) {
+    const pool = await replay(log, name);
+    const commit: GroupCommit = new GroupCommit({ log, runtime }, streamOf(name), pool.length, {
+      beforeAppend: nothing,
+      committed: nothing,
+      outageChanged: (outage) => outage && commit.stop(outage),
+      failed: (error) => commit.stop(error as Error),
+    });
+    const decision = decide(pool, restorePool, {}, contextOf(runtime.now(), actor, NO_ARCHIVE));
+    if ('refusal' in decision) throw decision.refusal;
+    commit.add(decision.events);
+    await commit.settled();
+    restored.push({ pool: name, ...decision.answer });
+  }
+  return restored;
+}
+
+async function replay(log: EventLog, name: string): Promise<Pool> {
+  const pool = new Pool();
+  for await (const page of log.read(streamOf(name), 0)) {
+    for (const event of page.events.map(decodeEvent)) {
+      evolve(pool, event);
+      const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;
+      if (run && isFinished(run)) pool.forgetRun(run.id);
+    }
+  }
+  return pool;
+}

@@ -1,0 +1,14 @@
+import type { LogFailure } from '#event-log';
+
+/** "Not now": the same command may be sent again, and may then turn out to have been recorded already. */
+export class Unavailable extends Error {
+  constructor(
+    readonly code: LogFailure | 'OVERLOADED' | 'NO_WRITER',
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export const noWriter = (pool: string): Unavailable =>
+  new Unavailable('NO_WRITER', `Pool ${pool} has no writer at this moment: one is starting or taking over. Try again.`);

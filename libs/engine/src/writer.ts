@@ -1,0 +1,280 @@
+import { Subject, type Observable } from 'rxjs';
+import {
+  announceWriter,
+  claimRuns,
+  decide,
+  findRun,
+  intendEffect,
+  releaseWriter,
+  StaleTokenRefusal,
+  standingOf,
+  type ClaimRuns,
+  type Context,
+  type Decision,
+  type Granted,
+  type Pool,
+  type Recorded,
+  type Rule,
+  type Run,
+  type Standing,
+} from '#domain';
+import { RevisionConflict } from '#event-log';
+import { deferred, every, type Cancel } from '#runtime';
+import { canBeShed, overloadFor } from './admission.js';
+import { Alarms } from './alarms.js';
+import type { Caller } from './caller.js';
+import { ClaimPolls } from './claim-polls.js';
+import { contextOf, SYSTEM } from './context.js';
+import type { Desk } from './desk.js';
+import { GroupCommit } from './group-commit.js';
+import type { PoolCopy } from './pool-copy.js';
+import type { ReadModel } from './read-model.js';
+import { Rejections } from './rejections.js';
+import { RunPolls } from './run-polls.js';
+import { streamOf, type Environment } from './settings.js';
+import { noWriter, type Unavailable } from './unavailable.js';
+import { TICK_MS, Watchdog } from './watchdog.js';
+
+/** In replica beats. The second is shorter than the silence after which a standby takes over. */
+const CONFIRM_WHEN_IDLE_FOR = 2;
+const TRUST_MEMORY_FOR = 4;
+
+/**
+ * The one writer of a pool. It decides each command at once, against state that is ahead of the log, and holds back
+ * every answer until that state is committed. Its methods reject with a `Refusal` or an `Unavailable`.
+ */
+export class Writer<R extends ReadModel = ReadModel> {
+  readonly name: string;
+  /** Ahead of the log: nothing read from it may leave the process except through `read`. */
+  readonly pool: Pool;
+  private readonly committedEvents = new Subject<Recorded[]>();
+  private readonly end = deferred();
+  private readonly commit: GroupCommit;
+  private readonly watchdog: Watchdog;
+  private readonly alarms: Alarms;
+  private readonly claimPolls: ClaimPolls;
+  private readonly runPolls: RunPolls;
+  private readonly rejections: Rejections;
+  private readonly cancelTicks: Cancel;
+  private open = true;
+  private finished = false;
+
+  constructor(
+    private readonly environment: Environment,
+    private readonly copy: PoolCopy<R>,
+    replicaId: string,
+  ) {
+    const { runtime, settings, logger } = environment;
+    this.name = copy.name;
+    this.pool = copy.pool;
+    this.commit = new GroupCommit(environment, streamOf(this.name), this.pool.length, {
+      beforeAppend: () => this.claimPolls.serve(),
+      committed: (page, events) => {
+        copy.readModel.apply(page);
+        this.committedEvents.next(events);
+      },
+      outageChanged: (outage) => {
+        if (outage) logger.error({ pool: this.name, code: outage.code }, outage.message);
+        else logger.info({ pool: this.name }, 'the store takes appends again');
+      },
+      failed: (error) => this.fail(error),
+    });
+    const desk: Desk = {
+      pool: this.pool,
+      runtime,
+      settings,
+      decide: (rule, command, actor) => this.decide(rule, command, actor),
+      submit: (rule, command) => this.submit(rule, command),
+    };
+    this.watchdog = new Watchdog(desk);
+    this.alarms = new Alarms(desk);
+    this.claimPolls = new ClaimPolls(desk);
+    this.runPolls = new RunPolls(desk);
+    this.rejections = new Rejections(desk);
+    this.cancelTicks = every(runtime, TICK_MS, () => this.tick());
+    this.submit(announceWriter, { replicaId, identity: runtime.uuid() });
+  }
+
+  /** Each batch of events, once it is durable. It completes when the writer stops. */
+  get committed(): Observable<Recorded[]> {
+    return this.committedEvents;
+  }
+
+  /** Resolves when it has released the pool, been deposed, or met a bug. */
+  get stopped(): Promise<void> {
+    return this.end.promise;
+  }
+
+  get outage(): Unavailable | undefined {
+    return this.commit.outage;
+  }
+
+  /** The command is decided before this returns, so commands take effect in the order of the calls. */
+  execute<C, A>(rule: Rule<C, A>, command: C, actor: string): Promise<A> {
+    return new Promise((resolve) => {
+      this.admit(rule);
+      const decision = this.decide(rule, command, actor);
+      // A deposed writer must not permit a dispatch from memory, even as the repeat of an earlier answer.
+      if (rule === (intendEffect as unknown)) this.commit.confirm();
+      resolve(this.answer(decision));
+    });
+  }
+
+  /** Reads the live state now, and answers once what it saw is committed. `view` must copy what can still change. */
+  read<A>(view: (pool: Pool, context: Context) => A): Promise<A> {
+    return this.execute(
+      // eslint-disable-next-line require-yield -- a read is a rule with no events
+      function* (pool, _command, context) {
+        return view(pool, context);
+      },
+      undefined,
+      SYSTEM,
+    );
+  }
+
+  /** The projections, once they show every command that has been acknowledged, and the number of those events. */
+  async projections(): Promise<{ readModel: R; length: number }> {
+    this.rejections.flush();
+    const length = await this.read((pool) => pool.length);
+    await this.copy.readModel.reach(length);
+    return { readModel: this.copy.readModel, length };
+  }
+
+  heartbeat(workerId: string, caller: Caller): Promise<Standing> {
+    this.watchdog.renew(workerId, caller);
+    return this.read((pool, context) => standingOf(pool, { workerId }, context));
+  }
+
+  claim(command: ClaimRuns, caller: Caller, waitMs = 0): Promise<Granted[]> {
+    return new Promise((resolve) => {
+      this.admit(claimRuns);
+      this.claimPolls.claim(command, caller, waitMs, (decision) => resolve(this.answer(decision)));
+    });
+  }
+
+  /** A shallow copy of the run, as soon as it `isReady` or when `waitMs` is over. */
+  awaitRun(runId: string, isReady: (run: Run) => boolean, caller: Caller, waitMs = 0): Promise<Run> {
+    return new Promise((resolve) => {
+      this.admit(undefined);
+      this.runPolls.wait(runId, isReady, caller, waitMs, () => {
+        resolve(this.read((pool, context) => ({ ...findRun(pool, runId, context) })));
+      });
+    });
+  }
+
+  /** How long ago an open effect's latest attempt was intended, at the least. */
+  attemptAgeMs(key: string): number {
+    return this.watchdog.attemptAgeMs(key);
+  }
+
+  /** Commits what is queued and gives up the pool, so that the successor need not wait for a lease to lapse. */
+  async release(successorId?: string): Promise<void> {
+    if (!this.open) return this.stopped;
+    this.rejections.flush();
+    this.submit(releaseWriter, { successorId });
+    this.close();
+    const committed = this.commit.settled();
+    await committed.catch(() => {});
+    this.commit.stop(noWriter(this.name));
+    await this.copy.snapshot(this.commit.lastEventId, committed);
+    this.finish();
+  }
+
+  private admit(rule: unknown): void {
+    if (!this.open) throw noWriter(this.name);
+    if (this.commit.outage) throw this.commit.outage;
+    if (!canBeShed(rule)) return;
+    const { settings, isShortOfMemory } = this.environment;
+    const load = {
+      queuedBytes: this.commit.queuedBytes,
+      projectionLag: this.commit.length - this.copy.readModel.position.length,
+      unfinishedRuns: this.copy.unfinishedRuns,
+      isShortOfMemory: isShortOfMemory(),
+    };
+    const overload = overloadFor(rule, load, settings);
+    if (overload) throw overload;
+  }
+
+  private decide<C, A>(rule: Rule<C, A>, command: C, actor: string): Decision<A> {
+    let decision: Decision<A>;
+    try {
+      decision = decide(
+        this.pool,
+        rule,
+        command,
+        contextOf(this.environment.runtime.now(), actor, this.copy.readModel.archive),
+      );
+      if (decision.events.length > 0) this.commit.add(decision.events);
+    } catch (error) {
+      this.fail(error);
+      throw error;
+    }
+    for (const event of decision.events) {
+      this.copy.noteFinished(event);
+      this.watchdog.react(event);
+      this.alarms.react(event);
+      this.claimPolls.react(event);
+      this.runPolls.react(event);
+    }
+    if ('refusal' in decision && decision.refusal instanceof StaleTokenRefusal)
+      this.rejections.add(decision.refusal.stale);
+    return decision;
+  }
+
+  private submit<C>(rule: Rule<C, unknown>, command: C): void {
+    try {
+      if (this.open) this.decide(rule, command, SYSTEM);
+    } catch (error) {
+      this.fail(error);
+    }
+  }
+
+  private answer<A>(decision: Decision<A>): Promise<A> {
+    if (this.open && this.beatsSinceConfirmed() > TRUST_MEMORY_FOR) this.commit.confirm();
+    return this.commit.settled().then(() => {
+      if ('refusal' in decision) throw decision.refusal;
+      return decision.answer;
+    });
+  }
+
+  /** The writer's own lease. With a store of its own, nobody can depose it. */
+  private beatsSinceConfirmed(): number {
+    const { log, runtime, settings } = this.environment;
+    return log.shared ? (runtime.monotonic() - this.commit.confirmedAt) / settings.replicaBeatMs : 0;
+  }
+
+  private tick(): void {
+    const beats = this.beatsSinceConfirmed();
+    if (beats > CONFIRM_WHEN_IDLE_FOR) this.commit.confirm();
+    this.copy.forgetArchived();
+    // A worker whose heartbeat we cannot answer sends no next one.
+    if (this.commit.outage || beats > TRUST_MEMORY_FOR) return;
+    this.watchdog.tick();
+    this.rejections.tick();
+    if (this.open && this.copy.isSnapshotDue) void this.copy.snapshot(this.commit.lastEventId, this.commit.settled());
+  }
+
+  /** What is not committed is dropped with this writer. Its host rebuilds the pool from the log. */
+  private fail(err: unknown): void {
+    const { logger } = this.environment;
+    if (this.finished) return;
+    if (err instanceof RevisionConflict) logger.warn({ pool: this.name }, 'another replica writes this pool now');
+    else
+      logger.error({ pool: this.name, err }, 'the writer stopped on an unexpected error, and is rebuilt from the log');
+    this.commit.stop(noWriter(this.name));
+    this.close();
+    this.finish();
+  }
+
+  private close(): void {
+    this.open = false;
+    this.cancelTicks();
+    for (const part of [this.watchdog, this.alarms, this.claimPolls, this.runPolls]) part.stop();
+  }
+
+  private finish(): void {
+    this.finished = true;
+    this.committedEvents.complete();
+    this.end.resolve();
+  }
+}
