@@ -8,7 +8,7 @@ export type * from './payload.js';
 export * from './pool.js';
 export * from './refusal.js';
 export { claimRuns, handBack, recordRejections, type ClaimRuns, type Granted } from './rules/claims.js';
-export { findEffect, findRun, findWorker, ownedRun } from './rules/find.js';
+export { findEffect, findRun, findWorker, mustAccept, ownedRun } from './rules/find.js';
 export { intendEffect, type EffectStatus, type IntendEffect, type Intent } from './rules/intents.js';
 export { reportOutcome, timeOutAttempt, type OutcomeStatus } from './rules/outcomes.js';
 export * from './rules/reconciliation.js';

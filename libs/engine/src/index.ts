@@ -1,5 +1,6 @@
 export * from './caller.js';
 export { TooManyPools } from './catalog.js';
+export { contextOf, SYSTEM } from './context.js';
 export * from './engine.js';
 export type { Route } from './pool-host.js';
 export type * from './read-model.js';

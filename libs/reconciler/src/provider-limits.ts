@@ -1,0 +1,67 @@
+import { mergeMap, Subject } from 'rxjs';
+import { sleep, type Runtime } from '#runtime';
+
+export interface ProviderLimit {
+  /** Lookups in flight at once. */
+  concurrency: number;
+  /** Between the starts of two lookups. */
+  minIntervalMs: number;
+  timeoutMs: number;
+}
+
+export const DEFAULT_PROVIDER_LIMIT: ProviderLimit = { concurrency: 4, minIntervalMs: 0, timeoutMs: 30_000 };
+
+interface Lane {
+  jobs: Subject<() => Promise<void>>;
+  notBefore: number;
+}
+
+const LONGEST_PAUSE_MS = 3_600_000;
+
+/** Keeps a backlog of UNKNOWN effects from flooding a provider. All the pools of a replica share one. */
+export class ProviderLimits {
+  private readonly lanes = new Map<string, Lane>();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly configured: ReadonlyMap<string, Partial<ProviderLimit>> = new Map(),
+  ) {}
+
+  of(provider: string): ProviderLimit {
+    const { concurrency, minIntervalMs, timeoutMs } = this.configured.get(provider) ?? {};
+    return {
+      concurrency: concurrency ?? DEFAULT_PROVIDER_LIMIT.concurrency,
+      minIntervalMs: minIntervalMs ?? DEFAULT_PROVIDER_LIMIT.minIntervalMs,
+      timeoutMs: timeoutMs ?? DEFAULT_PROVIDER_LIMIT.timeoutMs,
+    };
+  }
+
+  /** Runs `job` when it is its turn, unless by then it is no longer wanted. `stopped` ends any wait. */
+  inTurn(provider: string, isWanted: () => boolean, stopped: AbortSignal, job: () => Promise<void>): Promise<void> {
+    const lane = this.laneOf(provider);
+    const run = async () => {
+      while (isWanted() && lane.notBefore > this.runtime.monotonic()) {
+        await sleep(this.runtime, lane.notBefore - this.runtime.monotonic(), stopped);
+      }
+      if (!isWanted()) return;
+      this.pause(provider, this.of(provider).minIntervalMs);
+      await job();
+    };
+    return new Promise((resolve, reject) => lane.jobs.next(() => run().then(resolve, reject)));
+  }
+
+  pause(provider: string, pauseMs: number): void {
+    const lane = this.laneOf(provider);
+    lane.notBefore = Math.max(lane.notBefore, this.runtime.monotonic() + Math.min(pauseMs, LONGEST_PAUSE_MS));
+  }
+
+  private laneOf(provider: string): Lane {
+    let lane = this.lanes.get(provider);
+    if (!lane) {
+      lane = { jobs: new Subject(), notBefore: -Infinity };
+      lane.jobs.pipe(mergeMap((job) => job(), this.of(provider).concurrency)).subscribe();
+      this.lanes.set(provider, lane);
+    }
+    return lane;
+  }
+}

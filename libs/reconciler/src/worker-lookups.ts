@@ -1,0 +1,86 @@
+import { canLookUp, type Recorded, type Worker } from '#domain';
+import { SetMap, type Caller } from '#engine';
+import type { Cancel, Runtime } from '#runtime';
+import type { Answer, Lookup, Question } from './lookup.js';
+
+export type AssignedQuestion = Question & { lookupId: string };
+
+interface Task {
+  question: AssignedQuestion;
+  workerId?: string;
+  stopListening?: Cancel;
+  end: (answer?: Answer) => void;
+}
+
+interface Poll {
+  worker: Worker;
+  caller: Caller;
+  end: (tasks: Task[]) => void;
+}
+
+/** Passes questions to workers that have the effect's definition. It is all in memory: a lost one is asked again. */
+export class WorkerLookups {
+  private readonly tasks = new Map<string, Task>();
+  private readonly unassigned = new SetMap<Task>();
+  private readonly polls = new SetMap<Poll>();
+
+  constructor(private readonly runtime: Runtime) {}
+
+  readonly lookup: Lookup = (question, signal) =>
+    new Promise((resolve) => {
+      const lookupId = this.runtime.uuid();
+      const end = (answer?: Answer) => {
+        task.stopListening?.();
+        this.tasks.delete(lookupId);
+        this.unassigned.delete(question.type, task);
+        resolve(answer);
+      };
+      const task: Task = { question: { ...question, lookupId }, end };
+      signal.addEventListener('abort', () => end());
+      this.tasks.set(lookupId, task);
+      const poll = [...this.polls.get(question.type)].find(({ worker }) => canLookUp(worker, question.type));
+      if (poll) poll.end([task]);
+      else this.unassigned.add(question.type, task);
+    });
+
+  /** Gives the worker up to `max` questions, waiting for the first if need be. */
+  claim(worker: Worker, max: number, caller: Caller, waitMs: number): Promise<AssignedQuestion[]> {
+    return new Promise((resolve) => {
+      const types = worker.lookupTypes.filter((type) => canLookUp(worker, type));
+      const give = (tasks: Task[]) => resolve(tasks.map((task) => this.assign(task, worker.id, caller)));
+      const waiting = types.flatMap((type) => [...this.unassigned.get(type)]);
+      if (waiting.length > 0 || waitMs === 0) return give(waiting.slice(0, max));
+      const end = (tasks: Task[]) => {
+        cancelTimer();
+        for (const type of types) this.polls.delete(type, poll);
+        give(tasks);
+      };
+      const poll = { worker, caller, end };
+      const cancelTimer = caller.waitAtMost(this.runtime, waitMs, () => end([]));
+      for (const type of types) this.polls.add(type, poll);
+    });
+  }
+
+  /** An answer that comes too late, or twice, is dropped. */
+  answer(lookupId: string, answer: Answer): void {
+    this.tasks.get(lookupId)?.end(answer);
+  }
+
+  react(event: Recorded): void {
+    if (event.type !== 'WorkerQuiesced' && event.type !== 'WorkerLost') return;
+    for (const task of this.tasks.values()) if (!task.workerId || task.workerId === event.workerId) task.end();
+    for (const poll of new Set(this.polls.all())) if (poll.worker.id === event.workerId) poll.end([]);
+  }
+
+  stop(): void {
+    for (const task of this.tasks.values()) task.end();
+    for (const poll of new Set(this.polls.all())) poll.end([]);
+  }
+
+  private assign(task: Task, workerId: string, caller: Caller): AssignedQuestion {
+    this.unassigned.delete(task.question.type, task);
+    task.workerId = workerId;
+    if (caller.keepsWorkers) task.stopListening = caller.onHangUp(() => task.end());
+    return task.question;
+  }
+}
