@@ -1,16 +1,14 @@
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { v5 as uuidOfName } from 'uuid';
-import { RevisionConflict, type EventLog } from './event-log.js';
+import { LogUnavailable, RevisionConflict, type EventLog } from './event-log.js';
 import { StoreError } from './store-error.js';
 
 /** Room for a payload of 8 MiB and whatever wraps it. */
 export const MAX_BLOB_BYTES = 12 * 1024 * 1024;
 
-// Both are part of the stored format: a put resumes, or races, only with one that makes the very same chunks.
+// Part of the stored format: a put can finish what another began only because both cut the text at the same places.
 // In base64 a chunk fits one append whatever the text holds, which it would not as an escaped string.
 const CHUNK_BYTES = 256 * 1024;
-const CHUNK_ID_NAMESPACE = '6f1d3c0e-5b0a-4c57-9a43-7e2f8d1b64a9';
 
 interface Chunk {
   readonly id: string;
@@ -83,21 +81,32 @@ export class BlobStore {
 
   async #write(stream: string, bytes: Buffer): Promise<void> {
     const count = Math.max(Math.ceil(bytes.length / CHUNK_BYTES), 1);
+    let wroteLast = true;
     for (let index = await this.#log.length(stream); index < count; index++) {
-      // The id is the same for every writer, so the loser of a race sees its append succeed as a repeat.
+      // With the same id in every process, the loser of a race would get no answer until EventStoreDB timed out.
       const chunk: Chunk = {
-        id: uuidOfName(`${stream}/${index}`, CHUNK_ID_NAMESPACE),
+        id: randomUUID(),
         type: 'BlobChunk',
         totalBytes: bytes.length,
         base64: bytes.toString('base64', index * CHUNK_BYTES, (index + 1) * CHUNK_BYTES),
       };
-      try {
-        await this.#log.append(stream, index, [JSON.stringify(chunk)]);
-      } catch (error) {
-        throw error instanceof RevisionConflict ? damaged(stream, error) : error;
-      }
+      wroteLast = await this.#tryAppend(stream, index, [JSON.stringify(chunk)]);
       // SQLite appends without yielding, and heartbeats must not wait for a whole blob.
       if (index + 1 < count) await nextTurn();
+    }
+    // A conflict shows that another put has sent the chunk, but not that it is durable. An empty append shows that.
+    if (!wroteLast && !(await this.#tryAppend(stream, count, []))) {
+      throw new LogUnavailable('STORE_UNAVAILABLE', `The store lost a part of ${stream} while writing it. Try again.`);
+    }
+  }
+
+  async #tryAppend(stream: string, from: number, events: string[]): Promise<boolean> {
+    try {
+      await this.#log.append(stream, from, events);
+      return true;
+    } catch (error) {
+      if (error instanceof RevisionConflict) return false;
+      throw error;
     }
   }
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { BlobStore, LogUnavailable, MAX_BLOB_BYTES } from '#event-log';
+import { BlobStore, LogUnavailable, MAX_BLOB_BYTES, RevisionConflict } from '#event-log';
 import { anyEsdb } from '../../../test/support/esdb.js';
 import { FaultyLog } from '../../../test/support/faulty-log.js';
 import { MemoryLog } from '../../../test/support/memory-log.js';
@@ -83,6 +83,13 @@ describe('a blob store', () => {
   it.each([[{ totalBytes: 4, base64: btoa('next') }], [{}]])('notices %j in place of a chunk', async (fields) => {
     await log.append(`blob-p-${sha256('text')}`, 0, [event(fields)]);
     expect(await codeOf(() => store.get('p', sha256('text')))).toBe('BLOB_DAMAGED');
+  });
+
+  it("does not count on a rival's chunk that the store then loses", async () => {
+    const append = log.append.bind(log);
+    log.append = (stream, from, lines) =>
+      lines.length > 0 ? Promise.reject(new RevisionConflict(stream, from)) : append(stream, from, lines);
+    await expect(store.put('p', 'text')).rejects.toThrow(LogUnavailable);
   });
 
   it('refuses a text that it could not give back', async () => {
