@@ -1,0 +1,63 @@
+import { once } from 'node:events';
+import { Option, type Command } from 'commander';
+import { DEFAULT_GRPC_PORT, DEFAULT_HTTP_PORT } from '#protocol';
+import { examples } from '../help.js';
+import { wholeNumber } from '../parse.js';
+import { stopSignal } from '../signals.js';
+import { dataDirOption, namespaceOption, storeOption, type StoreOptions } from '../store-options.js';
+
+const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
+
+interface Options extends StoreOptions {
+  namespace?: string;
+  host: string;
+  httpPort: number;
+  grpcPort: number;
+  advertise?: string;
+  config?: string;
+  logLevel: (typeof LOG_LEVELS)[number];
+}
+
+const portOption = (flags: string, what: string, variable: string, port: number): Option =>
+  new Option(flags, `${what}; 0 picks a free one`).env(variable).argParser(wholeNumber(0, 65_535)).default(port);
+
+export function serve(program: Command): void {
+  program
+    .command('serve')
+    .summary('run the control plane')
+    .description('Run the control plane until SIGTERM or SIGINT. It logs JSON lines.')
+    .addOption(storeOption())
+    .addOption(dataDirOption())
+    .addOption(namespaceOption())
+    .addOption(new Option('--host <host>', 'the address to listen on').env('HANDBACK_HOST').default('127.0.0.1'))
+    .addOption(portOption('--http-port <port>', 'the HTTP port', 'HANDBACK_HTTP_PORT', DEFAULT_HTTP_PORT))
+    .addOption(portOption('--grpc-port <port>', 'the gRPC port', 'HANDBACK_GRPC_PORT', DEFAULT_GRPC_PORT))
+    .addOption(
+      new Option('--advertise <host:port>', 'where other replicas reach this one over gRPC').env('HANDBACK_ADVERTISE'),
+    )
+    .addOption(new Option('--config <file>', 'a YAML or JSON file of settings and providers').env('HANDBACK_CONFIG'))
+    .addOption(
+      new Option('--log-level <level>', 'the least severe level to log')
+        .env('HANDBACK_LOG_LEVEL')
+        .choices(LOG_LEVELS)
+        .default('info'),
+    )
+    .addHelpText(
+      'after',
+      examples(
+        'handback serve',
+        'handback serve --data-dir /var/lib/handback --config handback.yaml',
+        "handback serve --store 'esdb://127.0.0.1:2113?tls=false'",
+      ),
+    )
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const signalled = once(stopSignal(), 'abort');
+  const { startControlPlane } = (await import('#control-plane' as string)) as {
+    startControlPlane: (options: Options) => Promise<{ stop(): Promise<void>; stopped: Promise<void> }>;
+  };
+  const controlPlane = await startControlPlane(options);
+  await Promise.race([signalled.then(() => controlPlane.stop()), controlPlane.stopped]);
+}

@@ -1,0 +1,37 @@
+import { writeSync } from 'node:fs';
+import { CommanderError } from 'commander';
+import { clean } from './text.js';
+
+/** Pipelines depend on these. */
+export const EXIT = { ok: 0, error: 1, usage: 2, leftUnknown: 3, workerLost: 4, runNotCompleted: 5 } as const;
+
+/** `code` is stable. The message says what happened and what to do next. */
+export class CliError extends Error {
+  constructor(
+    readonly code: string,
+    message: string,
+    readonly exitStatus: number = EXIT.error,
+  ) {
+    super(message);
+  }
+}
+
+export const usageError = (message: string): CliError => new CliError('USAGE', message, EXIT.usage);
+
+/** Ends the process with one line, and no stack. */
+export function exitOnError(error: unknown, command = 'handback'): never {
+  if (error instanceof CommanderError) {
+    if (error.exitCode === 0) process.exit(EXIT.ok);
+    if (error.code === 'commander.help') process.exit(EXIT.usage);
+    const problem = error.message.replace(/^error: /, '').replace(/(?<![.)])$/, '.');
+    error = usageError(`${problem} See "${command} --help".`);
+  }
+  const { code, message = error } = Object(error) as { code?: unknown; message?: unknown };
+  const line = `${typeof code === 'string' ? code : 'INTERNAL'}: ${String(message).replace(/\s*\n\s*/g, ' ')}`;
+  try {
+    writeSync(process.stderr.fd, `handback: ${clean(line)}\n`);
+  } catch {
+    // Nobody is reading, and the exit status still tells.
+  }
+  process.exit(error instanceof CliError ? error.exitStatus : EXIT.error);
+}
