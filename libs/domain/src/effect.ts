@@ -73,7 +73,10 @@ export interface Attempt {
   at: number;
   grounds?: Grounds[];
   viaGateway?: true;
-  permitted?: true;
+  /** Set once the gateway may have forwarded it. */
+  permitId?: string;
+  /** The provider's answer as the gateway stored it, for a client that sends the request again. */
+  response?: Payload;
 }
 
 export interface Effect {
@@ -155,11 +158,12 @@ export function evolveEffect(effect: Effect, event: Recorded): void {
       break;
     }
     case 'PermitGranted':
-      effect.attempts[event.attempt - 1]!.permitted = true;
+      effect.attempts[event.attempt - 1]!.permitId = event.permitId;
       break;
     case 'EvidenceRecorded':
       addEvidence(effect, event, event.finding);
       if (isTerminal(effect.state)) break;
+      if (event.response) effect.attempts[event.attempt - 1]!.response = event.response;
       if (event.finding === 'retry') effect.restored = undefined;
       if (event.finding === 'succeeded') effect.receipt ??= receiptOf(event);
       effect.error = event.error ?? effect.error;

@@ -102,8 +102,8 @@ interface Testimony extends AboutAttempt {
 
 export type EffectEvent =
   | EffectIntended
-  | (AboutAttempt & { type: 'PermitGranted'; provider: string })
-  | (Testimony & Receipt & { type: 'EvidenceRecorded'; finding: Finding; error?: Failure })
+  | (AboutAttempt & { type: 'PermitGranted'; provider: string; permitId: string })
+  | (Testimony & Receipt & { type: 'EvidenceRecorded'; finding: Finding; error?: Failure; response?: Payload })
   | (Testimony & Receipt & { type: 'EffectSucceeded' })
   | (Omit<Testimony, 'source'> & { type: 'EffectFailed'; source?: Source; error: Failure })
   | (AboutAttempt & { type: 'EffectRetryable'; grounds: Grounds[] })

@@ -7,7 +7,7 @@ const FREE_UNSENT_ATTEMPTS = 10;
 export function disproves(effect: Effect, { attempt, source, finding }: Evidence): boolean {
   if (finding !== 'rejected' && finding !== 'not-applied' && finding !== 'unsent') return false;
   // Once the gateway has a permit, the worker's connection no longer tells what the provider saw.
-  return source === 'gateway' || !effect.attempts[attempt - 1]!.permitted;
+  return source === 'gateway' || !effect.attempts[attempt - 1]!.permitId;
 }
 
 /** Why an attempt that is no longer in flight has not taken effect and never will, if that is known. */
@@ -17,8 +17,8 @@ export function clearance(effect: Effect, attempt: number): Exclude<Grounds, 'de
     evidence.some((it) => it.attempt >= attempt && it.finding === finding);
   if (effect.restored) return undefined;
   if (evidence.some((it) => it.attempt === attempt && disproves(effect, it))) return 'not-applied';
-  const { viaGateway, permitted } = effect.attempts[attempt - 1]!;
-  if ((viaGateway && !permitted) || covered('sealed')) return 'sealed';
+  const { viaGateway, permitId } = effect.attempts[attempt - 1]!;
+  if ((viaGateway && !permitId) || covered('sealed')) return 'sealed';
   if (covered('settled')) return 'settled';
   return covered('retry') ? 'operator' : undefined;
 }

@@ -4,6 +4,7 @@ import {
   claimRuns,
   decide,
   findRun,
+  grantPermit,
   intendEffect,
   releaseWriter,
   StaleTokenRefusal,
@@ -38,6 +39,9 @@ import { TICK_MS, Watchdog } from './watchdog.js';
 /** In replica beats. The second is shorter than the silence after which a standby takes over. */
 const CONFIRM_WHEN_IDLE_FOR = 2;
 const TRUST_MEMORY_FOR = 4;
+
+/** A deposed writer must not answer these from memory, even as the repeat of an earlier answer, so they always append. */
+const PERMITS_DISPATCH = new Set<unknown>([intendEffect, grantPermit]);
 
 /**
  * The one writer of a pool. It decides each command at once, against state that is ahead of the log, and holds back
@@ -114,8 +118,7 @@ export class Writer<R extends ReadModel = ReadModel> {
     return new Promise((resolve) => {
       this.admit(rule);
       const decision = this.decide(rule, command, actor);
-      // A deposed writer must not permit a dispatch from memory, even as the repeat of an earlier answer.
-      if (rule === (intendEffect as unknown)) this.commit.confirm();
+      if (PERMITS_DISPATCH.has(rule)) this.commit.confirm();
       resolve(this.answer(decision));
     });
   }

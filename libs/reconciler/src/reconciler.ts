@@ -20,7 +20,16 @@ import {
   takeUntil,
   tap,
 } from 'rxjs';
-import { canLookUp, findWorker, mustAccept, providerOf, recordLookup, settlesAfterMs, type Effect } from '#domain';
+import {
+  canLookUp,
+  findWorker,
+  isWithGateway,
+  mustAccept,
+  providerOf,
+  recordLookup,
+  settlesAfterMs,
+  type Effect,
+} from '#domain';
 import { SYSTEM, Unavailable, type Caller, type Environment, type Writer } from '#engine';
 import { backoffMs } from '#runtime';
 import { inconclusive, questionAbout, type Answer, type Lookup, type Question } from './lookup.js';
@@ -119,6 +128,7 @@ export class Reconciler {
     const { limits, logger } = this.options;
     const { effect } = it;
     it.rounds++;
+    if (isWithGateway(effect, this.writer.attemptAgeMs(effect.key))) return of(undefined);
     const turn = () =>
       limits.inTurn(
         providerOf(effect),

@@ -89,7 +89,7 @@ function contradiction(effect: Effect, { attempt, source, finding }: NewEvidence
   if (effect.state !== 'SUCCEEDED') return undefined;
   if (finding === 'failed') return `${says} failed, but the effect was recorded as succeeded.`;
   const sawNothing = finding === 'rejected' || finding === 'not-applied' || finding === 'unsent';
-  if (!sawNothing || (source === 'worker' && effect.attempts[attempt - 1]!.permitted)) return undefined;
+  if (!sawNothing || (source === 'worker' && effect.attempts[attempt - 1]!.permitId)) return undefined;
   const noOther = effect.attempts.every((_, index) => index + 1 === attempt || clearance(effect, index + 1));
   return noOther ? `${says} did nothing, but the effect was recorded as succeeded.` : undefined;
 }

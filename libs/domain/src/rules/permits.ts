@@ -1,0 +1,74 @@
+import type { Context, Decides } from '../decide.js';
+import type { Effect } from '../effect.js';
+import type { Payload } from '../payload.js';
+import type { Pool } from '../pool.js';
+import { Refusal } from '../refusal.js';
+import { findEffect, ownedRun } from './find.js';
+import { attemptOf, evidenceOf, weigh, type Outcome } from './outcomes.js';
+
+/** What a request to a fenced tool says of itself. */
+export interface Presented {
+  key: string;
+  attempt: number;
+  token: number;
+}
+
+/** The check that every fence makes: this is the attempt in flight, under a live claim, with time left. */
+export function admitAttempt(
+  pool: Pool,
+  { key, attempt, token }: Presented,
+  context: Context,
+): { effect: Effect; leftMs: number } {
+  const effect = findEffect(pool, key, context);
+  ownedRun(pool, { runId: effect.runId, token }, context);
+  const { at, token: intendedUnder } = attemptOf(effect, attempt);
+  const leftMs = Math.min(at + effect.policy.timeoutMs - context.now, effect.policy.timeoutMs);
+  if (effect.state !== 'INTENDED' || attempt !== effect.attempts.length || intendedUnder !== token || leftMs <= 0) {
+    throw new Refusal(
+      'ATTEMPT_CLOSED',
+      `Attempt ${attempt} of effect ${key} is over, so this request was not passed on.`,
+    );
+  }
+  return { effect, leftMs };
+}
+
+export interface Permit {
+  /** Whether the gateway may forward the request, within `leftMs`. If not, it has been forwarded before. */
+  granted: boolean;
+  leftMs: number;
+  /** What the provider answered then, if that is known. */
+  response?: Payload;
+}
+
+/** One attempt, one request. `permitId` is the gateway's own for this request, so that it can repeat the command. */
+export function* grantPermit(
+  pool: Pool,
+  command: Presented & { provider: string; permitId: string },
+  context: Context,
+): Decides<Permit> {
+  const { key, attempt, provider, permitId } = command;
+  const { effect, leftMs } = admitAttempt(pool, command, context);
+  const made = attemptOf(effect, attempt);
+  if (made.permitId === undefined)
+    yield { type: 'PermitGranted', runId: effect.runId, key, attempt, provider, permitId };
+  return { granted: made.permitId === permitId, leftMs, response: made.response };
+}
+
+/** What the gateway saw. While the worker is alive its own outcome still decides; if it is gone, this settles the effect. */
+export function* recordGatewayAnswer(
+  pool: Pool,
+  command: Outcome & { permitId: string; response?: Payload },
+  context: Context,
+): Decides {
+  const effect = findEffect(pool, command.key, context);
+  if (attemptOf(effect, command.attempt).permitId !== command.permitId) {
+    throw new Refusal('WRONG_ATTEMPT', `Attempt ${command.attempt} of effect ${command.key} has no such permit.`);
+  }
+  yield* weigh(pool, effect, { ...evidenceOf(effect, command, 'gateway'), response: command.response }, context.now);
+}
+
+/** Whether the gateway may still be waiting for the provider's answer, which is better than any lookup's. */
+export function isWithGateway({ attempts, evidence, policy }: Effect, attemptAgeMs: number): boolean {
+  const hasAnswered = evidence.some(({ attempt, source }) => attempt === attempts.length && source === 'gateway');
+  return attempts.at(-1)!.permitId !== undefined && !hasAnswered && attemptAgeMs < policy.timeoutMs;
+}
