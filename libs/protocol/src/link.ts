@@ -30,14 +30,17 @@ interface Pending {
   text: string;
   resolve: (response: never) => void;
   reject: (error: Error) => void;
-  deadline: number;
+  timeoutMs: number;
+  /** When its present run of obstacles began, and when it last met one. */
+  obstructed?: { since: number; lastAt: number };
   refusals: number;
-  lastRefusal?: HandbackError;
 }
 
 const TICK_MS = 250;
 const PING_AFTER_TICKS = 2;
 const SILENT_TICKS = 8;
+/** A call that has met no obstacle for this long was being served. */
+const CLEAR_RUN_MS = 10_000;
 
 /**
  * Calls to a control plane over one batched stream. Every command is safe to repeat, so a call is sent again, to
@@ -62,18 +65,30 @@ export class Link {
 
   constructor(private readonly options: LinkOptions) {}
 
-  /** Rejects with the control plane's refusal, or with the last obstacle once `timeoutMs` has passed. */
-  call<M extends Method>(method: M, request: RequestOf<M>, timeoutMs = Infinity): Promise<ResponseOf<M>> {
-    return new Promise((resolve, reject) => {
+  /**
+   * Rejects with the control plane's refusal, or once the call has met nothing but obstacles for `timeoutMs`.
+   * Time that a long poll spends at a control plane that answers pings does not count.
+   */
+  call<M extends Method>(
+    method: M,
+    request: RequestOf<M>,
+    timeoutMs = Infinity,
+    signal?: AbortSignal,
+  ): Promise<ResponseOf<M>> {
+    const id = this.nextId++;
+    const answered = new Promise<ResponseOf<M>>((resolve, reject) => {
+      signal?.throwIfAborted();
       if (this.closedWith) return reject(this.closedWith);
-      const id = this.nextId++;
       const text = `[${id},"${method}",${JSON.stringify(request)}]`;
-      const deadline = timeoutMs === Infinity ? Infinity : this.options.runtime.monotonic() + timeoutMs;
-      this.pending.set(id, { text, resolve, reject, deadline, refusals: 0 });
+      this.pending.set(id, { text, resolve, reject, timeoutMs, refusals: 0 });
       this.idleTicks = 0;
       if (this.channel) this.post(text);
       else if (!this.cancelRedial) this.connect();
     });
+    if (!signal) return answered;
+    const abort = () => this.giveUp(id, signal.reason as Error);
+    signal.addEventListener('abort', abort);
+    return answered.finally(() => signal.removeEventListener('abort', abort));
   }
 
   /** Rejects every open and later call with `error`. */
@@ -114,7 +129,7 @@ export class Link {
       if (!call) continue;
       const error = problem && new HandbackError(problem.code, problem.detail);
       if (problem?.retryable) {
-        call.lastRefusal = error;
+        this.obstruct(id, this.options.runtime.monotonic(), error);
         this.retryLater(id, call);
         continue;
       }
@@ -134,11 +149,7 @@ export class Link {
 
   private tick(): void {
     const now = this.options.runtime.monotonic();
-    for (const [id, call] of this.pending) {
-      if (now < call.deadline) continue;
-      this.pending.delete(id);
-      call.reject((this.trouble ? undefined : call.lastRefusal) ?? this.unreachable());
-    }
+    if (this.trouble) for (const id of this.pending.keys()) this.obstruct(id, now);
     if (this.pending.size === 0 && ++this.idleTicks * TICK_MS >= this.options.idleMs) return this.rest();
     if (!this.channel) return;
     if (++this.silentTicks >= SILENT_TICKS * this.patience) {
@@ -148,10 +159,22 @@ export class Link {
     } else if (this.silentTicks === PING_AFTER_TICKS) this.channel.send(PING);
   }
 
-  unreachable(): HandbackError {
+  private obstruct(id: number, now: number, refusal?: HandbackError): void {
+    const call = this.pending.get(id)!;
+    const since = call.obstructed && now - call.obstructed.lastAt < CLEAR_RUN_MS ? call.obstructed.since : now;
+    call.obstructed = { since, lastAt: now };
+    if (now - since >= call.timeoutMs) this.giveUp(id, refusal ?? this.unreachable());
+  }
+
+  private giveUp(id: number, error: Error): void {
+    this.pending.get(id)?.reject(error);
+    this.pending.delete(id);
+  }
+
+  private unreachable(): HandbackError {
     return new HandbackError(
       'UNREACHABLE',
-      `No answer from the control plane at ${this.options.addresses.join(', ')} (${this.trouble ?? 'timed out'}). ` +
+      `No answer from the control plane at ${this.options.addresses.join(', ')} (${this.trouble}). ` +
         `Check that "handback serve" runs and that this is its gRPC port. A command that was sent may have been recorded.`,
     );
   }

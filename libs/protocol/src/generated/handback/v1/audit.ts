@@ -72,6 +72,6 @@ export interface ListEventsRequest {
 
 export interface ListEventsResponse {
   /** Events as they are stored, each with its `revision`. */
-  items: any[];
+  items: unknown[];
   next?: string | undefined;
 }

@@ -14,7 +14,7 @@ export interface IntendEffectRequest {
   /** The name of its definition, such as `payments.refund`. */
   type: string;
   input?:
-    | any
+    | unknown
     | undefined;
   /** `tool` (the default), `browser` or `delivery`. */
   kind?:
@@ -70,7 +70,7 @@ export interface IntendEffectResponse {
   /** Whether to make this attempt now. Nothing else permits a call. */
   dispatch: boolean;
   result?:
-    | any
+    | unknown
     | undefined;
   /** It succeeded, and this is why its result could not be stored. */
   resultError?: string | undefined;
@@ -92,7 +92,7 @@ export interface ReportOutcomeRequest {
    */
   status: string;
   result?:
-    | any
+    | unknown
     | undefined;
   /** In place of a result that cannot be stored. */
   resultError?:
@@ -103,7 +103,7 @@ export interface ReportOutcomeRequest {
     | string
     | undefined;
   /** A message, or an object with `message` and `code`. */
-  error?: any | undefined;
+  error?: unknown | undefined;
 }
 
 export interface ReportOutcomeResponse {
@@ -122,7 +122,7 @@ export interface ResolveEffectRequest {
   verdict: string;
   reason: string;
   /** What the run is given, if it succeeded. */
-  result?: any | undefined;
+  result?: unknown | undefined;
   providerId?:
     | string
     | undefined;
@@ -163,7 +163,7 @@ export interface Lookup {
   name: string;
   type: string;
   input?:
-    | any
+    | unknown
     | undefined;
   /** The latest attempt, and its token. */
   attempt: number;
@@ -183,14 +183,14 @@ export interface AnswerLookupRequest {
    * same transaction the tool barred every attempt up to the lookup's).
    */
   status: string;
-  result?: any | undefined;
+  result?: unknown | undefined;
   resultError?: string | undefined;
   providerId?:
     | string
     | undefined;
   /** A message, or an object with `message` and `code`. */
   error?:
-    | any
+    | unknown
     | undefined;
   /** The provider asked not to be called again before this. */
   retryAfterMs?: number | undefined;
@@ -213,8 +213,8 @@ export interface Effect {
   /** The latest attempt. */
   attempt: number;
   /** Lists leave out `input` and `result` when they are large. */
-  input?: any | undefined;
-  result?: any | undefined;
+  input?: unknown | undefined;
+  result?: unknown | undefined;
   resultError?: string | undefined;
   providerId?: string | undefined;
   error?:

@@ -8,7 +8,7 @@ export interface SubmitRunRequest {
   pool: string;
   type: string;
   input?:
-    | any
+    | unknown
     | undefined;
   /** Never reused. Give one to make the submission safe to repeat. */
   runId?:
@@ -53,9 +53,9 @@ export interface ClaimRunsResponse {
 export interface Claim {
   runId: string;
   type: string;
-  input?: any | undefined;
+  input?: unknown | undefined;
   token: number;
-  checkpoint?: any | undefined;
+  checkpoint?: unknown | undefined;
   submittedAt: string;
   /** The version that began it. */
   version?: string | undefined;
@@ -67,7 +67,7 @@ export interface Claim {
 
 export interface Step {
   name: string;
-  result?: any | undefined;
+  result?: unknown | undefined;
   error?: Failure | undefined;
 }
 
@@ -79,7 +79,7 @@ export interface RecordedEffect {
   state: string;
   /** Lets a worker that computes digests skip the intent for a settled effect. Others just send it again. */
   inputDigest: string;
-  result?: any | undefined;
+  result?: unknown | undefined;
   resultError?: string | undefined;
   providerId?: string | undefined;
   error?: Failure | undefined;
@@ -94,7 +94,7 @@ export interface Wait {
     | undefined;
   /** `elapsed` or `signalled`. Absent while it lasts. */
   ended?: string | undefined;
-  value?: any | undefined;
+  value?: unknown | undefined;
 }
 
 export interface RecordStepRequest {
@@ -103,17 +103,17 @@ export interface RecordStepRequest {
   token: number;
   name: string;
   result?:
-    | any
+    | unknown
     | undefined;
   /** A message, or an object with `message` and `code`. */
-  error?: any | undefined;
+  error?: unknown | undefined;
 }
 
 export interface SaveCheckpointRequest {
   pool: string;
   runId: string;
   token: number;
-  data?: any | undefined;
+  data?: unknown | undefined;
 }
 
 export interface BeginWaitRequest {
@@ -145,7 +145,7 @@ export interface CompleteRunRequest {
   pool: string;
   runId: string;
   token: number;
-  output?: any | undefined;
+  output?: unknown | undefined;
 }
 
 export interface FailRunRequest {
@@ -154,7 +154,7 @@ export interface FailRunRequest {
   token: number;
   /** A message, or an object with `message` and `code`. */
   error?:
-    | any
+    | unknown
     | undefined;
   /** End the run even if it has attempts left. */
   final?: boolean | undefined;
@@ -176,7 +176,7 @@ export interface SendSignalRequest {
   pool: string;
   runId: string;
   name: string;
-  value?: any | undefined;
+  value?: unknown | undefined;
 }
 
 export interface CancelRunRequest {
@@ -206,7 +206,7 @@ export interface AwaitRunRequest {
 
 export interface AwaitRunResponse {
   state: string;
-  output?: any | undefined;
+  output?: unknown | undefined;
   error?: Failure | undefined;
 }
 
@@ -219,9 +219,9 @@ export interface Run {
   since: string;
   submittedAt: string;
   /** Lists leave out `input`, `output` and `checkpoint` when they are large. */
-  input?: any | undefined;
-  output?: any | undefined;
-  checkpoint?: any | undefined;
+  input?: unknown | undefined;
+  output?: unknown | undefined;
+  checkpoint?: unknown | undefined;
   error?:
     | Failure
     | undefined;

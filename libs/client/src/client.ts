@@ -1,0 +1,121 @@
+import { v7 as uuidV7 } from 'uuid';
+import { asStored, HandbackError, openLink, type ConnectionOptions, type Link, type wire } from '#protocol';
+
+export interface ClientOptions extends ConnectionOptions {
+  /** How long a call keeps trying while the control plane is unreachable or overloaded. Default 30,000. */
+  timeoutMs?: number;
+}
+
+export interface SubmitOptions {
+  /** Never reused. Derive it from your own data, such as a ticket's number, and submitting twice is harmless. */
+  runId?: string;
+  /** How often the handler may fail. Deploys and lost workers do not count. Default 1. */
+  maxAttempts?: number;
+  /** The pause after the first failure, doubled after each. Default 1,000. */
+  retryDelayMs?: number;
+  /** Runs that share a key, such as a conversation's or an account's, go one at a time, in order. */
+  concurrencyKey?: string;
+}
+
+/** A string that remembers, for the compiler, what its run returns. */
+export type RunId<Output = unknown> = string & { readonly __output?: Output };
+
+export type RunStatus = wire.Run;
+
+/** The run ended without an output. `code` is RUN_FAILED or RUN_CANCELLED. */
+export class RunFailed extends HandbackError {
+  override name = 'RunFailed';
+
+  constructor(
+    readonly runId: string,
+    state: string,
+    /** What its handler threw, or why it was cancelled. */
+    readonly failure: wire.Failure,
+  ) {
+    super(`RUN_${state}`, `Run ${runId} ${state === 'FAILED' ? 'failed' : 'was cancelled'}: ${failure.message}`);
+  }
+}
+
+type Handlers<Runs> = { [Type in keyof Runs]: (run: never, input: never) => unknown };
+type InputOf<Handler> = Handler extends (run: never, input: infer Input) => unknown ? Input : never;
+type OutputOf<Handler> = Handler extends (...args: never[]) => infer Output ? Awaited<Output> : never;
+
+const POLL_MS = 20_000;
+const IDLE_MS = 250;
+
+/**
+ * Submits runs and follows them. Give it the type of a worker's handlers, as `new Client<typeof runs>()`, for typed
+ * inputs and results. It connects when it is used, and an idle one does not keep the process alive.
+ * Its methods reject with a `HandbackError`.
+ */
+export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, input: unknown) => unknown>> {
+  readonly #link: Link;
+  readonly #timeoutMs: number;
+
+  constructor(options: ClientOptions = {}) {
+    this.#link = openLink(options, { idleMs: IDLE_MS });
+    this.#timeoutMs = options.timeoutMs ?? 30_000;
+  }
+
+  /**
+   * Resolves once the run is durable. One call makes one run, however often it must be sent. **Two calls make two
+   * runs unless they give the same `runId`**, so give one if you may retry after an error or a crash of your own.
+   */
+  async submit<Type extends keyof Runs & string>(
+    type: Type,
+    input: InputOf<Runs[Type]>,
+    options: SubmitOptions = {},
+  ): Promise<{ runId: RunId<OutputOf<Runs[Type]>> }> {
+    const request = { ...options, type, input: asStored(input, 'input'), runId: options.runId ?? uuidV7() };
+    return this.#link.call('SubmitRun', request, this.#timeoutMs);
+  }
+
+  /**
+   * Waits for the run's output, however long it takes. It changes nothing, so **it is safe to call again**, from
+   * any process. Aborting `signal` ends only the wait.
+   *
+   * @throws RunFailed
+   */
+  async result<Output = unknown>(runId: RunId<Output>, { signal }: { signal?: AbortSignal } = {}): Promise<Output> {
+    for (;;) {
+      const { state, output, error } = await this.#link.call(
+        'AwaitRun',
+        { runId, waitMs: POLL_MS },
+        this.#timeoutMs,
+        signal,
+      );
+      if (state === 'COMPLETED') return output as Output;
+      if (state === 'FAILED' || state === 'CANCELLED') throw new RunFailed(runId, state, error!);
+    }
+  }
+
+  /** Where the run stands now. It changes nothing. */
+  status(runId: string): Promise<RunStatus> {
+    return this.#link.call('GetRun', { runId }, this.#timeoutMs);
+  }
+
+  /**
+   * Answers the run's `waitForSignal(name)`, now or when it gets there. **The run goes on once:** the same value
+   * again changes nothing, and another is refused with SIGNAL_ALREADY_SENT.
+   */
+  async signal(runId: string, name: string, value?: unknown): Promise<void> {
+    await this.#link.call(
+      'SendSignal',
+      { runId, name, value: asStored(value, 'value of the signal') },
+      this.#timeoutMs,
+    );
+  }
+
+  /**
+   * Ends the run at once, unless it has ended. **A call in flight may still happen;** it is reconciled like any other.
+   * Cancelling twice changes nothing.
+   */
+  async cancel(runId: string, { reason }: { reason?: string } = {}): Promise<void> {
+    await this.#link.call('CancelRun', { runId, reason }, this.#timeoutMs);
+  }
+
+  /** Rejects the calls that are open. Their runs go on. */
+  close(): void {
+    this.#link.close(new HandbackError('CLOSED', 'The client was closed.'));
+  }
+}

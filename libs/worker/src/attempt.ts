@@ -1,0 +1,80 @@
+import { toFailure, type wire } from '#protocol';
+import { AttemptFetch } from './attempt-fetch.js';
+import type { AnyEffect, PerformContext } from './effect-definition.js';
+import { NotApplied, Rejected } from './errors.js';
+import type { Execution } from './execution.js';
+import { LazyAbort } from './lazy-abort.js';
+import { receiptOf, type Receipt } from './receipt.js';
+
+export type Outcome = Receipt & {
+  status: 'succeeded' | 'failed' | 'not-applied' | 'unsent' | 'unknown';
+  error?: wire.Failure;
+};
+
+/** One call of `perform`, and what it proves. */
+export class Attempt implements PerformContext {
+  readonly key: string;
+  readonly attempt: number;
+  readonly runId: string;
+  readonly token: number;
+  /** The least pause that the provider asked for. */
+  retryAfterMs = 0;
+  readonly #execution: Execution;
+  readonly #abort = new LazyAbort();
+  #http?: AttemptFetch;
+
+  constructor(execution: Execution, { key, attempt }: wire.IntendEffectResponse) {
+    this.#execution = execution;
+    this.key = key;
+    this.attempt = attempt;
+    this.runId = execution.under.runId;
+    this.token = execution.under.token;
+  }
+
+  get signal(): AbortSignal {
+    return this.#abort.signal;
+  }
+
+  get fetch(): typeof fetch {
+    return (this.#http ??= new AttemptFetch(this.signal)).fetch;
+  }
+
+  /** Resolves by the time limit. If `perform` comes to something later, that goes to `late`. */
+  perform(definition: AnyEffect, input: unknown, leftMs: number, late: (outcome: Outcome) => void): Promise<Outcome> {
+    const { host, interruptible } = this.#execution;
+    return new Promise((resolve) => {
+      let report: (outcome: Outcome) => void = resolve;
+      const cancelTimer = host.runtime.after(leftMs, () => {
+        const message = `${definition.name} did not finish within its time limit.`;
+        report = late;
+        resolve({ status: 'unknown', error: { code: 'EFFECT_TIMEOUT', message } });
+        this.#abort.abort(message, 'TimeoutError');
+      });
+      const end = (outcome: Outcome) => {
+        cancelTimer();
+        interruptible.delete(this.#abort);
+        report(outcome);
+      };
+      interruptible.add(this.#abort);
+      new Promise((settle) => settle(definition.perform(input, this))).then(
+        (result) => end({ status: 'succeeded', ...receiptOf(definition, result) }),
+        (error: unknown) => end({ status: this.#statusOf(error), error: describe(error) }),
+      );
+    });
+  }
+
+  #statusOf(error: unknown): Outcome['status'] {
+    if (error instanceof Rejected) return 'failed';
+    if (!(error instanceof NotApplied)) return this.#http?.sentNothing ? 'not-applied' : 'unknown';
+    if (error.retryAfterMs! > 0) this.retryAfterMs = error.retryAfterMs!;
+    return 'not-applied';
+  }
+}
+
+/** `fetch` says only "fetch failed", and keeps what an operator needs in the cause. */
+function describe(error: unknown): wire.Failure {
+  const failure = toFailure(error);
+  if (!(error instanceof TypeError) || error.cause === undefined) return failure;
+  const cause = toFailure(error.cause);
+  return toFailure({ code: cause.code, message: `${failure.message}: ${cause.message || cause.code}` });
+}

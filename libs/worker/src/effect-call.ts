@@ -1,0 +1,110 @@
+import { digestOf, type RequestOf, type wire } from '#protocol';
+import { backoffMs, sleep } from '#runtime';
+import { Attempt, type Outcome } from './attempt.js';
+import type { AnyEffect } from './effect-definition.js';
+import { EffectFailed, ResultNotStored } from './errors.js';
+import { Parked, PARKED, type Execution } from './execution.js';
+import { SHORT_PAUSE_MS } from './wait-call.js';
+
+export interface EffectCall {
+  name: string;
+  definition: AnyEffect;
+  /** As it is stored. */
+  input: unknown;
+  expiresAt?: Date;
+  session?: string;
+}
+
+type Settled = Pick<wire.RecordedEffect, 'state' | 'result' | 'resultError' | 'error'>;
+
+const LONGEST_RETRY_DELAY_MS = 5 * 60_000;
+const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000;
+
+const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || state === 'FAILED';
+
+/** If not, the intent goes to the control plane, which parks a run whose input has changed. */
+export const canReplay = (recorded: wire.RecordedEffect, { definition, input }: EffectCall): boolean =>
+  isTerminal(recorded) && recorded.type === definition.name && recorded.inputDigest === digestOf(input);
+
+export function replayEffect({ result, resultError, error }: Settled, { name }: EffectCall): unknown {
+  if (error) throw new EffectFailed(error.code ?? 'EFFECT_FAILED', `Effect "${name}" failed: ${error.message}`);
+  if (resultError) throw new ResultNotStored('RESULT_NOT_STORED', `Effect "${name}" succeeded. ${resultError}`);
+  return result;
+}
+
+export async function callEffect(execution: Execution, call: EffectCall, attemptsMade: number): Promise<unknown> {
+  const { link, runtime, draining } = execution.host;
+  const { definition } = call;
+  for (let next = attemptsMade + 1; execution.mayStartWork;) {
+    const askedAt = runtime.monotonic();
+    const intent = await link.call('IntendEffect', intentOf(execution, call, next));
+    if (isTerminal(intent)) return replayEffect(intent, call);
+    if (!intent.dispatch) break;
+    next = intent.attempt + 1;
+
+    const attempt = new Attempt(execution, intent);
+    const report = (outcome: Outcome) =>
+      link.call('ReportOutcome', { key: intent.key, token: attempt.token, attempt: intent.attempt, ...outcome });
+    const reportLate = (outcome: Outcome) => void (outcome.status !== 'unknown' && report(outcome).catch(() => {}));
+    await execution.outcomesConfirmed();
+    if (!execution.host.hasLease()) await execution.host.renewLease();
+    // No `await` may come between these checks and `perform`.
+    const leftMs = askedAt + intent.timeoutMs - runtime.monotonic();
+    const mayPerform = execution.mayStartWork && leftMs > intent.timeoutMs / 2 && !hasExpired(intent, runtime.now());
+    const outcome: Outcome = mayPerform
+      ? await attempt.perform(definition, call.input, leftMs, reportLate)
+      : { status: 'unsent' };
+
+    const reported = report(outcome);
+    const stands = (answer: wire.ReportOutcomeResponse) =>
+      answer.state === 'SUCCEEDED' && outcome.status === 'succeeded' && !answer.superseded;
+    // A delivery may yet be UNKNOWN for lack of an id, and a session takes no mutation until the last is recorded.
+    if (outcome.status === 'succeeded' && (definition.kind ?? 'tool') === 'tool') {
+      execution.ride(reported.then(stands));
+      return replayEffect({ state: 'SUCCEEDED', result: outcome.result, resultError: outcome.resultError }, call);
+    }
+    const answer = await reported;
+    if (stands(answer))
+      return replayEffect({ ...answer, result: outcome.result, resultError: outcome.resultError }, call);
+    if (answer.state === 'FAILED') return replayEffect(answer, call);
+    if (answer.state !== 'RETRYABLE') break;
+
+    const pauseMs = mayPerform ? pauseAfter(attempt, definition) : 0;
+    const resumeAt = runtime.monotonic() + pauseMs;
+    if (pauseMs > 0 && pauseMs <= SHORT_PAUSE_MS) await sleep(runtime, pauseMs, draining);
+    if (pauseMs > SHORT_PAUSE_MS || (pauseMs > 0 && draining.aborted)) return new Parked({ monotonicMs: resumeAt });
+  }
+  return PARKED;
+}
+
+const hasExpired = ({ expiresAt }: wire.IntendEffectResponse, now: number) =>
+  expiresAt !== undefined && now >= Date.parse(expiresAt);
+
+function pauseAfter({ attempt, retryAfterMs }: Attempt, { retryDelayMs = 250 }: AnyEffect): number {
+  const backoff = backoffMs(attempt, retryDelayMs, Math.max(retryDelayMs, LONGEST_RETRY_DELAY_MS));
+  return Math.min(Math.max(backoff, retryAfterMs), LONGEST_RETRY_AFTER_MS);
+}
+
+function intentOf(execution: Execution, call: EffectCall, attempt: number): RequestOf<'IntendEffect'> {
+  const { name, input, session, definition } = call;
+  const { kind, timeoutMs, maxAttempts, dedupWindowMs, settleMs, expiresAfterMs, provider, manualCheck } = definition;
+  return {
+    runId: execution.under.runId,
+    token: execution.under.token,
+    name,
+    type: definition.name,
+    input,
+    attempt,
+    kind,
+    session,
+    timeoutMs,
+    maxAttempts,
+    dedupWindowMs,
+    settleMs,
+    expiresAfterMs,
+    expiresAt: call.expiresAt?.toISOString(),
+    hasLookup: definition.lookup && true,
+    provider,
+    manualCheck,
+  };
+}

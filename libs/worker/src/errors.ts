@@ -1,0 +1,58 @@
+import { HandbackError, toFailure } from '#protocol';
+
+/** Throw it from `perform` when you know that this attempt did nothing, and another may work. It is then retried. */
+export class NotApplied extends Error {
+  override name = 'NotApplied';
+  /** The least pause before the next attempt, if the provider named one. */
+  readonly retryAfterMs?: number;
+
+  constructor(message?: string, options?: ErrorOptions & { retryAfterMs?: number }) {
+    super(message, options);
+    this.retryAfterMs = options?.retryAfterMs;
+  }
+}
+
+/**
+ * Throw it from `perform` when the provider refused this attempt outright, and would refuse another. The effect
+ * fails, unless an earlier attempt may have landed: then it stays UNKNOWN.
+ */
+export class Rejected extends Error {
+  override name = 'Rejected';
+  /** Becomes the `code` of the `EffectFailed` that the run gets. */
+  readonly code?: string;
+
+  constructor(message?: string, options?: ErrorOptions & { code?: string }) {
+    super(message, options);
+    this.code = options?.code;
+  }
+}
+
+/** Throw it from a step or a handler to fail at once, whatever attempts are left. */
+export class Fatal extends Error {
+  override name = 'Fatal';
+  readonly code = 'FATAL';
+}
+
+/** The effect did not happen, and will not be tried again. */
+export class EffectFailed extends HandbackError {
+  override name = 'EffectFailed';
+}
+
+/** The effect did happen, but what `perform` returned is too large, too deep or not JSON. */
+export class ResultNotStored extends HandbackError {
+  override name = 'ResultNotStored';
+}
+
+/** The step threw. Its message and `code` are the same on resume; `cause`, the original error, is there only at first. */
+export class StepFailed extends HandbackError {
+  override name = 'StepFailed';
+}
+
+/** No signal came in time. One that comes later is refused. */
+export class SignalTimeout extends HandbackError {
+  override name = 'SignalTimeout';
+}
+
+/** Whether another attempt would only meet the same error. */
+export const isFinal = (error: unknown): boolean =>
+  error instanceof EffectFailed || error instanceof ResultNotStored || toFailure(error).code === 'FATAL';

@@ -1,0 +1,187 @@
+import { asStored, HandbackError, toFailure, type wire } from '#protocol';
+import { deferred } from '#runtime';
+import { isFinal } from './errors.js';
+import type { Host } from './host.js';
+import { LazyAbort } from './lazy-abort.js';
+
+/** What a call returns in place of a value when it cannot go on here and now. */
+export class Parked {
+  constructor(readonly until?: { wait: wire.WaitName } | { monotonicMs: number }) {}
+}
+
+export const PARKED = new Parked();
+
+type Ending = { output: unknown } | { error: unknown };
+
+const MUST_HAND_BACK = new Set(['WORKER_NOT_ACCEPTING', 'RUN_HAS_UNKNOWN_EFFECT', 'RUN_HELD', 'EFFECT_INPUT_CHANGED']);
+
+/** One pass over one run, under one claim. It counts the calls in flight, and ends the claim between them. */
+export class Execution {
+  readonly under: { runId: string; token: number };
+  readonly abort = new LazyAbort();
+  /** Calls in flight that must be told if the claim ends. */
+  readonly interruptible = new Set<LazyAbort>();
+  /** The handler gets nothing more. */
+  isOver = false;
+  private readonly done = deferred();
+  private readonly parked: Parked[] = [];
+  private readonly unconfirmed = new Set<Promise<unknown>>();
+  private ending?: Ending;
+  private inFlight = 0;
+  /** The handler was given a result other than the one on record, so this pass must not go on. */
+  hasDiverged = false;
+
+  constructor(
+    readonly host: Host,
+    readonly claim: wire.Claim,
+    private readonly freeSlot: () => void,
+  ) {
+    this.under = { runId: claim.runId, token: claim.token };
+  }
+
+  /** Resolves when the claim has ended at the control plane. */
+  get ended(): Promise<void> {
+    return this.done.promise;
+  }
+
+  get mayStartWork(): boolean {
+    return !this.isOver && !this.ending && !this.hasDiverged && !this.host.draining.aborted;
+  }
+
+  start(handler: () => unknown): void {
+    if (!this.mayStartWork) return this.endIfIdle();
+    const end = (ending: Ending) => {
+      this.ending = ending;
+      this.endIfIdle();
+    };
+    new Promise((resolve) => resolve(handler())).then(
+      (output) => end({ output }),
+      (error: unknown) => end({ error }),
+    );
+  }
+
+  /** Makes one call of the run. The handler hears its value or its error, or, if it is parked, nothing ever. */
+  track<T>(call: () => Promise<T | Parked>): Promise<T> {
+    this.inFlight++;
+    return new Promise((resolve, reject: (error: Error) => void) => {
+      const settle = (value: T | Parked, deliver: () => void) => {
+        this.inFlight--;
+        if (value instanceof Parked) this.parked.push(value);
+        else if (!this.isOver && !this.hasDiverged) deliver();
+        if (this.ending || this.wantsToLeave) this.endSoonIfIdle();
+      };
+      call().then(
+        (value) => settle(value, () => resolve(value as T)),
+        (error: Error) => settle(this.parks(error) ? PARKED : (undefined as T), () => reject(error)),
+      );
+    });
+  }
+
+  /**
+   * Lets the handler go on while an outcome is on its way, so that it shares a commit with the next command.
+   * `stands` resolves with whether the control plane recorded the result that the handler was given.
+   */
+  ride(stands: Promise<boolean>): void {
+    const confirmed = stands
+      .catch(() => false)
+      .then((isRecorded) => {
+        this.unconfirmed.delete(confirmed);
+        if (isRecorded) return;
+        this.hasDiverged = true;
+        this.endSoonIfIdle();
+      });
+    this.unconfirmed.add(confirmed);
+  }
+
+  /** No work may begin on the strength of a result that is not durable. */
+  async outcomesConfirmed(): Promise<void> {
+    if (this.unconfirmed.size > 0) await Promise.all(this.unconfirmed);
+  }
+
+  /** Lets the handler's continuations run first: they may return, or begin another call. */
+  endSoonIfIdle(): void {
+    if (this.inFlight === 0) this.host.runtime.soon(() => this.endIfIdle());
+  }
+
+  /** The claim has ended without us. Calls in flight are told, and may still report what they saw. */
+  drop(why: string): void {
+    for (const call of this.interruptible) call.abort(why);
+    this.leave(why);
+    this.done.resolve();
+  }
+
+  private get wantsToLeave(): boolean {
+    return this.parked.length > 0 || this.hasDiverged || this.host.draining.aborted;
+  }
+
+  /** Whether an error of a call is Handback's business and not the handler's. */
+  private parks(error: unknown): boolean {
+    if (!(error instanceof HandbackError) || error.constructor !== HandbackError) return false;
+    if (error.code === 'STALE_TOKEN') this.drop('The claim on this run has ended.');
+    if (error.code === 'WORKER_NOT_ACCEPTING') this.host.stopAccepting();
+    if (error.code === 'EFFECT_INPUT_CHANGED')
+      this.host.logger.warn(`Run ${this.claim.runId} is parked. ${error.message}`);
+    return error.code === 'STALE_TOKEN' || MUST_HAND_BACK.has(error.code);
+  }
+
+  private endIfIdle(): void {
+    if (this.isOver || this.inFlight > 0 || !(this.ending || this.wantsToLeave)) return;
+    const ending = this.hasDiverged ? undefined : this.ending;
+    const reported = ending ? this.finish(ending) : this.handBack();
+    this.leave(ending ? 'The run has ended.' : 'The run was handed back.');
+    reported
+      .catch((error: unknown) => {
+        const code = error instanceof HandbackError ? error.code : undefined;
+        if (code === 'STALE_TOKEN' || code === 'UNREACHABLE' || code === 'CLOSED') return;
+        this.host.logger.warn(`The end of run ${this.claim.runId} was not recorded: ${toFailure(error).message}`);
+      })
+      .finally(this.done.resolve);
+  }
+
+  private leave(why: string): void {
+    if (this.isOver) return;
+    this.isOver = true;
+    this.abort.abort(why);
+    this.freeSlot();
+  }
+
+  private async finish(ending: Ending): Promise<unknown> {
+    if ('error' in ending) return this.fail(ending.error);
+    let output: unknown;
+    try {
+      output = asStored(ending.output, 'output of the run');
+    } catch (error) {
+      return this.fail(error, true);
+    }
+    const complete = () => this.host.link.call('CompleteRun', { ...this.under, output });
+    return complete()
+      .catch(async (error: HandbackError) => {
+        // It has overtaken the outcome that it was meant to follow.
+        if (error.code !== 'CALL_IN_FLIGHT') throw error;
+        await this.outcomesConfirmed();
+        return complete();
+      })
+      .catch((error: HandbackError) => (MUST_HAND_BACK.has(error.code) ? this.handBack() : Promise.reject(error)));
+  }
+
+  private async fail(error: unknown, final = isFinal(error)) {
+    await this.outcomesConfirmed();
+    if (this.hasDiverged) return this.handBack();
+    return this.host.link.call('FailRun', { ...this.under, error: toFailure(error), final });
+  }
+
+  private async handBack(): Promise<unknown> {
+    await this.outcomesConfirmed();
+    const untils = this.parked.map(({ until }) => until);
+    // If any branch could go on elsewhere, the run must not wait for the others.
+    const mustWait = !this.ending && !this.hasDiverged && untils.every((until) => until !== undefined);
+    const waits = mustWait ? untils : [];
+    const resumeAt = Math.min(...waits.map((until) => ('monotonicMs' in until ? until.monotonicMs : Infinity)));
+    const waitingFor = this.host.draining.aborted
+      ? []
+      : waits.flatMap((until) => ('wait' in until ? [until.wait] : []));
+    const resumeAfterMs =
+      resumeAt === Infinity ? undefined : Math.max(1, Math.ceil(resumeAt - this.host.runtime.monotonic()));
+    return this.host.link.call('HandBack', { ...this.under, waitingFor, resumeAfterMs });
+  }
+}

@@ -1,0 +1,24 @@
+import type { Link } from '#protocol';
+import type { Runtime } from '#runtime';
+import type { AnyEffect } from './effect-definition.js';
+
+/** `console` and pino both fit. */
+export interface Logger {
+  warn(message: string): void;
+}
+
+/** What one registration of a worker offers to the runs that it executes. */
+export interface Host {
+  readonly link: Link;
+  readonly runtime: Runtime;
+  readonly logger: Logger;
+  /** Aborts when the worker may start nothing new. */
+  readonly draining: AbortSignal;
+  /** The control plane has said that the worker is not accepting. */
+  stopAccepting(): void;
+  /** Whether the last answered heartbeat is recent enough to vouch for the claims. */
+  hasLease(): boolean;
+  /** Resolves when a heartbeat sent from now on has been answered, and any claim that has ended is dropped. */
+  renewLease(): Promise<void>;
+  noteUse(definition: AnyEffect): void;
+}

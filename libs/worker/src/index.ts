@@ -1,0 +1,7 @@
+export { HandbackError } from '#protocol';
+export { absent, defineEffect, found, foundFailed, inconclusive, sealed } from './effect-definition.js';
+export type { EffectDefinition, LookupContext, LookupResult, PerformContext } from './effect-definition.js';
+export { EffectFailed, Fatal, NotApplied, Rejected, ResultNotStored, SignalTimeout, StepFailed } from './errors.js';
+export type { WorkerOptions } from './options.js';
+export type { EffectOptions, Run, StepOptions } from './run.js';
+export { Worker } from './worker.js';

@@ -1,0 +1,18 @@
+/** An `AbortController` that is made only if someone asks for its signal: making one costs more than a no-op effect. */
+export class LazyAbort {
+  private controller?: AbortController;
+  private reason?: () => Error;
+
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      this.controller = new AbortController();
+      if (this.reason) this.controller.abort(this.reason());
+    }
+    return this.controller.signal;
+  }
+
+  abort(why: string, name: 'AbortError' | 'TimeoutError' = 'AbortError'): void {
+    this.reason ??= () => new DOMException(why, name);
+    this.controller?.abort(this.reason());
+  }
+}

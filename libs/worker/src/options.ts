@@ -1,0 +1,94 @@
+import { hostname } from 'node:os';
+import type { ConnectionOptions } from '#protocol';
+import { any, checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from './check-options.js';
+import type { AnyEffect } from './effect-definition.js';
+import type { Logger } from './host.js';
+import type { Handler } from './run.js';
+
+export interface WorkerOptions extends ConnectionOptions {
+  /** The handlers, by run type. */
+  runs: Record<string, Handler>;
+  /** The effects that this worker can look up, for its own runs and for those of workers that are gone. */
+  effects?: readonly AnyEffect[];
+  /** A label for people. Default: the host's name. */
+  name?: string;
+  /** The version of this code. A run records the version that began it. */
+  version?: string;
+  /** The other versions whose runs this one takes over. Default: all. */
+  resumes?: readonly string[];
+  /** Runs at once. Default 16. */
+  concurrency?: number;
+  /** How long the worker may go unheard before it loses its runs. Default 10,000. */
+  leaseMs?: number;
+  /** How long a drain waits for calls in flight. Default: 20,000, or four fifths of `graceMs`. */
+  drainMs?: number;
+  /** How long your platform waits between its signal and the kill. It must be longer than `drainMs`. */
+  graceMs?: number;
+  /** Whether SIGTERM and SIGINT start a drain. Default true. */
+  handleSignals?: boolean;
+  /** Gets a line when something is wrong, such as a lost connection. Default: standard error. */
+  logger?: Logger;
+}
+
+export interface Settings extends Pick<WorkerOptions, 'version' | 'leaseMs'> {
+  runs: Record<string, Handler>;
+  effects: ReadonlyMap<string, AnyEffect>;
+  name: string;
+  resumes?: string[];
+  concurrency: number;
+  drainMs: number;
+  logger: Logger;
+}
+
+const isListOf =
+  (what: string, check: Check): Check =>
+  (value) =>
+    Array.isArray(value) && !value.some(check) ? undefined : `a list of ${what}`;
+
+const CHECKS: Record<keyof WorkerOptions, Check> = {
+  runs(runs) {
+    const handlers = Object.values(Object(runs) as object);
+    return handlers.length > 0 && !handlers.some(isFunction)
+      ? undefined
+      : 'an object of handler functions, by run type';
+  },
+  effects: isListOf('definitions from defineEffect', (effect) =>
+    isFunction((effect as AnyEffect | undefined)?.perform),
+  ),
+  address: any,
+  pool: any,
+  name: isName,
+  version: isName,
+  resumes: isListOf('versions', isName),
+  concurrency: isWhole(1),
+  leaseMs: isWhole(100),
+  drainMs: isWhole(0),
+  graceMs: isWhole(1),
+  handleSignals: (value) => (typeof value === 'boolean' ? undefined : 'true or false'),
+  logger: (logger) =>
+    typeof (logger as Partial<Logger> | null)?.warn === 'function' ? undefined : 'an object with a warn method',
+};
+
+const STANDARD_ERROR: Logger = { warn: (message) => console.error('handback: %s', message) };
+
+export function settingsOf(options: WorkerOptions): Settings {
+  checkOptions('Worker', options, CHECKS, ['runs']);
+  const { runs, version, leaseMs, graceMs, name = hostname(), concurrency = 16, logger = STANDARD_ERROR } = options;
+  const drainMs = options.drainMs ?? (graceMs === undefined ? 20_000 : Math.floor(graceMs * 0.8));
+  if (graceMs !== undefined && drainMs >= graceMs) {
+    throw invalidOption(
+      `drainMs is ${drainMs} and graceMs is ${graceMs}, so the worker would be killed before its drain has ended. ` +
+        `Shorten drainMs, or give the process a longer grace period.`,
+    );
+  }
+  if (options.resumes && version === undefined)
+    throw invalidOption('A worker with "resumes" needs a "version" of its own.');
+  const resumes = options.resumes && [version!, ...options.resumes];
+  const effects = new Map<string, AnyEffect>();
+  for (const effect of options.effects ?? []) {
+    if ((effects.get(effect.name) ?? effect) !== effect)
+      throw invalidOption(`Two effects are named "${effect.name}". Rename one.`);
+    effects.set(effect.name, effect);
+  }
+  return { runs, effects, name, version, resumes, concurrency, leaseMs, drainMs, logger };
+}

@@ -1,0 +1,136 @@
+import { asStored, HandbackError, type wire } from '#protocol';
+import { checkOptions, invalidOption, isName, isWhole } from './check-options.js';
+import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
+import type { EffectDefinition } from './effect-definition.js';
+import { PARKED, type Execution } from './execution.js';
+import type { EffectOptions, Run, StepOptions } from './run.js';
+import { callStep, currentStep, replayStep } from './step-call.js';
+import { callWait, replayWait } from './wait-call.js';
+
+const STEP_OPTIONS = { maxAttempts: isWhole(1), retryDelayMs: isWhole(0), timeoutMs: isWhole(1) };
+const EFFECT_OPTIONS = {
+  expiresAt: (value: unknown) => (value instanceof Date && value.getTime() > 0 ? undefined : 'a Date'),
+};
+
+const byName = <T extends { name: string }>(entries: T[]) => new Map(entries.map((entry) => [entry.name, entry]));
+
+/** The `run` that a handler gets. It answers from the journal what it can, and passes the rest to the execution. */
+export class RunHandle implements Run {
+  readonly id: string;
+  readonly type: string;
+  readonly token: number;
+  readonly attempt: number;
+  readonly version: string | undefined;
+  readonly lastCheckpoint: unknown;
+  readonly #execution: Execution;
+  readonly #used = new Set<string>();
+  readonly #steps: Map<string, wire.Step>;
+  readonly #effects: Map<string, wire.RecordedEffect>;
+  readonly #endedWaits: Map<string, wire.Wait>;
+
+  constructor(execution: Execution) {
+    const { claim } = execution;
+    this.#execution = execution;
+    this.id = claim.runId;
+    this.type = claim.type;
+    this.token = claim.token;
+    this.attempt = claim.failures + 1;
+    this.version = claim.version;
+    this.lastCheckpoint = claim.checkpoint;
+    this.#steps = byName(claim.steps);
+    this.#effects = byName(claim.effects);
+    this.#endedWaits = byName(claim.waits.filter(({ ended }) => ended));
+  }
+
+  get submittedAt(): Date {
+    return new Date(this.#execution.claim.submittedAt);
+  }
+
+  get signal(): AbortSignal {
+    return this.#execution.abort.signal;
+  }
+
+  async step<T>(
+    name: string,
+    work: (context: { readonly signal: AbortSignal }) => T | Promise<T>,
+    options: StepOptions = {},
+  ): Promise<T> {
+    this.#use('step', name);
+    if (typeof work !== 'function')
+      throw invalidOption(`Step "${name}" needs a function. Write run.step(name, () => work()).`);
+    checkOptions('run.step', options, STEP_OPTIONS);
+    const recorded = this.#steps.get(name);
+    if (recorded) return replayStep(recorded) as T;
+    return this.#execution.track(() => callStep(this.#execution, name, work, options)) as Promise<T>;
+  }
+
+  async effect<Input, Output>(
+    name: string,
+    definition: EffectDefinition<Input, Output>,
+    input: Input,
+    options?: EffectOptions,
+  ): Promise<Output> {
+    this.#use('effect', name);
+    if (typeof definition?.perform !== 'function')
+      throw invalidOption(`Effect "${name}" needs a definition from defineEffect.`);
+    if (options) checkOptions('run.effect', options, EFFECT_OPTIONS);
+    this.#execution.host.noteUse(definition);
+    const call: EffectCall = { name, definition, input: asStored(input, `input of effect "${name}"`), ...options };
+    const recorded = this.#effects.get(name);
+    if (recorded && canReplay(recorded, call)) return replayEffect(recorded, call) as Output;
+    return this.#execution.track(() => callEffect(this.#execution, call, recorded?.attempt ?? 0)) as Promise<Output>;
+  }
+
+  async checkpoint(state: unknown): Promise<void> {
+    const execution = this.#execution;
+    this.#mustBeOutsideSteps('checkpoint');
+    const data = asStored(state, 'checkpoint');
+    return execution.track(async () => {
+      // The next pass may skip what came before this, so that must be on record first.
+      await execution.outcomesConfirmed();
+      if (execution.hasDiverged) return PARKED;
+      await execution.host.link.call('SaveCheckpoint', { ...execution.under, data });
+      return execution.mayStartWork ? undefined : PARKED;
+    });
+  }
+
+  async sleep(name: string, durationMs: number): Promise<void> {
+    await this.#wait('sleep', name, Math.max(0, Math.ceil(durationMs)));
+  }
+
+  async waitForSignal<T>(name: string, options: { timeoutMs?: number } = {}): Promise<T> {
+    checkOptions('run.waitForSignal', options, { timeoutMs: isWhole(0) });
+    return this.#wait('signal', name, options.timeoutMs) as Promise<T>;
+  }
+
+  async #wait(kind: 'sleep' | 'signal', name: string, timeoutMs: number | undefined): Promise<unknown> {
+    this.#use(kind, name);
+    if (timeoutMs !== undefined && !Number.isFinite(timeoutMs))
+      throw invalidOption(`Sleep "${name}" needs a number of milliseconds.`);
+    const recorded = this.#endedWaits.get(name);
+    if (recorded?.kind === kind) return replayWait(recorded);
+    return this.#execution.track(() => callWait(this.#execution, { kind, name }, timeoutMs));
+  }
+
+  #use(kind: string, name: string): void {
+    this.#mustBeOutsideSteps(kind);
+    const expected = isName(name);
+    if (expected) throw invalidOption(`The name of a run's ${kind} must be ${expected}.`);
+    if (this.#used.has(name)) {
+      throw new HandbackError(
+        'DUPLICATE_NAME',
+        `The name "${name}" was used twice in this run. In a loop, add the index or an id to it.`,
+      );
+    }
+    this.#used.add(name);
+  }
+
+  #mustBeOutsideSteps(kind: string): void {
+    const step = currentStep.getStore();
+    if (!step?.isRunning || step.execution !== this.#execution) return;
+    throw new HandbackError(
+      kind === 'effect' ? 'EFFECT_INSIDE_STEP' : 'CALL_INSIDE_STEP',
+      `Step "${step.name}" contains another call of the run (${kind}). A step can run twice or be skipped, so move the call out of it.`,
+    );
+  }
+}

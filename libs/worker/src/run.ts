@@ -1,0 +1,83 @@
+import type { EffectDefinition } from './effect-definition.js';
+
+export interface StepOptions {
+  /** How often `work` may throw before the step fails. The count starts over on another worker. Default 1. */
+  maxAttempts?: number;
+  /** The pause after the first failure, doubled after each. Default 500. */
+  retryDelayMs?: number;
+  /** For one attempt. After it, the step's signal aborts and the attempt counts as failed. Default: no limit. */
+  timeoutMs?: number;
+}
+
+export interface EffectOptions {
+  /** No attempt begins after this time. The effect then fails with the code `EFFECT_EXPIRED`. */
+  expiresAt?: Date;
+}
+
+/**
+ * A run resumes by running its handler again from the top, with each named call returning what it recorded. So code
+ * between calls can run many times, and must ask for the same calls each time. Names identify calls, and each may
+ * be used once in a pass.
+ *
+ * When the run must wait or move to another worker, a call never settles and `signal` aborts. Nothing is thrown,
+ * so no `catch` or `finally` runs, and no agent framework shows a model an error to act on.
+ */
+export interface Run {
+  readonly id: string;
+  readonly type: string;
+  /** The fencing token of this claim. */
+  readonly token: number;
+  /** Counts the handler's failures, from 1. Hand-backs and lost workers leave it as it is. */
+  readonly attempt: number;
+  /** The version of the worker that began the run. */
+  readonly version: string | undefined;
+  readonly submittedAt: Date;
+  /** Aborts when this pass is over: the run has ended, been handed back or cancelled, or lost its claim. */
+  readonly signal: AbortSignal;
+  /** The state that an earlier pass last gave to `checkpoint`. */
+  readonly lastCheckpoint: unknown;
+
+  /**
+   * Runs `work` and records its result as JSON. **`work` can run twice**, if the worker is lost before the record
+   * is durable: use it for model calls, reads, clocks and random numbers, and `effect` for anything that must not
+   * repeat. It cannot contain other calls of the run.
+   *
+   * @throws StepFailed, the same on resume
+   */
+  step<T>(
+    name: string,
+    work: (context: { readonly signal: AbortSignal }) => T | Promise<T>,
+    options?: StepOptions,
+  ): Promise<T>;
+
+  /**
+   * Records the intent, then performs the effect. **It is sent again only on recorded grounds** that no earlier
+   * attempt can make it a duplicate. While that is unknown the run waits on no worker, and this call does not settle.
+   * The same name with another input parks the run for an operator.
+   *
+   * @throws EffectFailed if it did not happen, ResultNotStored if it did; both the same on resume
+   */
+  effect<Input, Output>(
+    name: string,
+    definition: EffectDefinition<Input, Output>,
+    input: Input,
+    options?: EffectOptions,
+  ): Promise<Output>;
+
+  /** Saves JSON state as the next pass's `lastCheckpoint`. **Code since the last one can run twice.** */
+  checkpoint(state: unknown): Promise<void>;
+
+  /** Waits, on no worker if it is long. The time counts from the first call, so **it is never waited twice**. */
+  sleep(name: string, durationMs: number): Promise<void>;
+
+  /**
+   * Waits, on no worker, for `client.signal` with this name, which may also have come before. **A signal is
+   * single-use:** every pass gets the first value that was sent. For a time limit use `timeoutMs`, not `Promise.race`.
+   *
+   * @throws SignalTimeout, the same on resume
+   */
+  waitForSignal<T = unknown>(name: string, options?: { timeoutMs?: number }): Promise<T>;
+}
+
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- each handler declares its own input
+export type Handler = (run: Run, input: any) => unknown;

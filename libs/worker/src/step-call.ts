@@ -1,0 +1,76 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { asStored, HandbackError, toFailure, type wire } from '#protocol';
+import { backoffMs, sleep } from '#runtime';
+import { isFinal, StepFailed } from './errors.js';
+import { PARKED, type Execution } from './execution.js';
+import { LazyAbort } from './lazy-abort.js';
+import type { StepOptions } from './run.js';
+
+type Work = (context: { readonly signal: AbortSignal }) => unknown;
+type Attempted = { result: unknown; error?: undefined } | { error: wire.Failure; cause: unknown };
+
+/** The step whose work is running, if any. Continuations of a shared resource can carry one that is long over. */
+export const currentStep = new AsyncLocalStorage<{ execution: Execution; name: string; isRunning: boolean }>();
+
+const LONGEST_RETRY_DELAY_MS = 60_000;
+
+export function replayStep({ result, error }: Pick<wire.Step, 'result' | 'error'>, cause?: unknown): unknown {
+  if (error)
+    throw new StepFailed(error.code ?? 'STEP_FAILED', error.message, cause === undefined ? undefined : { cause });
+  return result;
+}
+
+export async function callStep(execution: Execution, name: string, work: Work, options: StepOptions): Promise<unknown> {
+  const { link, runtime, draining } = execution.host;
+  const { maxAttempts = 1, retryDelayMs = 500, timeoutMs } = options;
+  await execution.outcomesConfirmed();
+  for (let attempt = 1; execution.mayStartWork; attempt++) {
+    const attempted = await attemptStep(execution, name, work, timeoutMs);
+    // A shutdown can itself break a step, as when its child process gets the signal too. That is no failure of the run.
+    if (attempted.error && (draining.aborted || execution.isOver)) break;
+    if (attempted.error && attempt < maxAttempts && !isFinal(attempted.cause)) {
+      await sleep(runtime, backoffMs(attempt, retryDelayMs, Math.max(retryDelayMs, LONGEST_RETRY_DELAY_MS)), draining);
+      continue;
+    }
+    const record = attempted.error ? { error: attempted.error } : { result: attempted.result };
+    await link.call('RecordStep', { ...execution.under, name, ...record });
+    return replayStep(record, attempted.error && attempted.cause);
+  }
+  return PARKED;
+}
+
+async function attemptStep(
+  execution: Execution,
+  name: string,
+  work: Work,
+  timeoutMs: number | undefined,
+): Promise<Attempted> {
+  const abort = new LazyAbort();
+  const step = { execution, name, isRunning: true };
+  const context = {
+    get signal() {
+      return abort.signal;
+    },
+  };
+  let cancelTimer: (() => void) | undefined;
+  execution.interruptible.add(abort);
+  try {
+    const result = await new Promise((resolve, reject) => {
+      if (timeoutMs !== undefined) {
+        cancelTimer = execution.host.runtime.after(timeoutMs, () => {
+          const error = new HandbackError('STEP_TIMEOUT', `Step "${name}" did not finish within ${timeoutMs} ms.`);
+          reject(error);
+          abort.abort(error.message, 'TimeoutError');
+        });
+      }
+      Promise.resolve(currentStep.run(step, work, context)).then(resolve, reject);
+    });
+    return { result: asStored(result, `result of step "${name}"`) };
+  } catch (cause) {
+    return { error: toFailure(cause), cause };
+  } finally {
+    cancelTimer?.();
+    step.isRunning = false;
+    execution.interruptible.delete(abort);
+  }
+}

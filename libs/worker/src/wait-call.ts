@@ -1,0 +1,30 @@
+import type { wire } from '#protocol';
+import { sleep } from '#runtime';
+import { SignalTimeout } from './errors.js';
+import { Parked, PARKED, type Execution } from './execution.js';
+
+/** A pause shorter than this is spent on the worker: it costs less than a hand-back and a replay. */
+export const SHORT_PAUSE_MS = 1000;
+
+export function replayWait({ kind, name, ended, value }: wire.Wait): unknown {
+  if (kind === 'signal' && ended === 'elapsed')
+    throw new SignalTimeout('SIGNAL_TIMEOUT', `No signal "${name}" came in time.`);
+  return value;
+}
+
+export async function callWait(
+  execution: Execution,
+  name: wire.WaitName,
+  timeoutMs: number | undefined,
+): Promise<unknown> {
+  const { link, runtime, draining } = execution.host;
+  if (execution.isOver) return PARKED;
+  const ask = () => link.call('BeginWait', { ...execution.under, ...name, timeoutMs });
+  let wait = await ask();
+  if (!wait.ended && name.kind === 'sleep' && timeoutMs! <= SHORT_PAUSE_MS) {
+    await sleep(runtime, timeoutMs!, draining);
+    if (!execution.mayStartWork) return PARKED;
+    wait = await ask();
+  }
+  return wait.ended ? replayWait(wait) : new Parked({ wait: name });
+}
