@@ -26,7 +26,7 @@ const MAY_IMPORT = {
     'reconciler',
     'providers',
   ],
-  'apps/cli': ['runtime', 'event-log', 'protocol', 'client', 'worker', 'control-plane'],
+  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'control-plane'],
 };
 const LOADED_BY_USERS = ['libs/runtime', 'libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
 

@@ -151,7 +151,8 @@ class ControlPlane {
 /** From below the range that the system gives to outgoing connections, so that it is still free after a restart. */
 export async function freePort() {
   for (;;) {
-    const port = 10_000 + Math.floor(Math.random() * 20_000);
+    // `fetch` refuses some ports, the highest of them 10080.
+    const port = 10_100 + Math.floor(Math.random() * 20_000);
     const server = createServer().listen(port, '127.0.0.1');
     try {
       await once(server, 'listening');

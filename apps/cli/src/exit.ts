@@ -1,4 +1,3 @@
-import { writeSync } from 'node:fs';
 import { CommanderError } from 'commander';
 import { clean } from './text.js';
 
@@ -19,19 +18,21 @@ export class CliError extends Error {
 export const usageError = (message: string): CliError => new CliError('USAGE', message, EXIT.usage);
 
 /** Ends the process with one line, and no stack. */
-export function exitOnError(error: unknown, command = 'handback'): never {
+export async function fail(error: unknown, command = 'handback'): Promise<never> {
   if (error instanceof CommanderError) {
-    if (error.exitCode === 0) process.exit(EXIT.ok);
-    if (error.code === 'commander.help') process.exit(EXIT.usage);
+    if (error.exitCode === 0) return exit(EXIT.ok);
+    if (error.code === 'commander.help') return exit(EXIT.usage);
     const problem = error.message.replace(/^error: /, '').replace(/(?<![.)])$/, '.');
     error = usageError(`${problem} See "${command} --help".`);
   }
   const { code, message = error } = Object(error) as { code?: unknown; message?: unknown };
   const line = `${typeof code === 'string' ? code : 'INTERNAL'}: ${String(message).replace(/\s*\n\s*/g, ' ')}`;
-  try {
-    writeSync(process.stderr.fd, `handback: ${clean(line)}\n`);
-  } catch {
-    // Nobody is reading, and the exit status still tells.
-  }
-  process.exit(error instanceof CliError ? error.exitStatus : EXIT.error);
+  process.stderr.write(`handback: ${clean(line)}\n`);
+  return exit(error instanceof CliError ? error.exitStatus : EXIT.error);
+}
+
+/** A failed command may have left a timer or a socket open, and `process.exit` alone would cut its output short. */
+async function exit(status: number): Promise<never> {
+  for (const stream of [process.stdout, process.stderr]) await new Promise((resolve) => stream.write('', resolve));
+  process.exit(status);
 }

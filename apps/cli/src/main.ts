@@ -1,11 +1,30 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { backup } from './commands/backup.js';
+import { cancel } from './commands/cancel.js';
+import { dismiss } from './commands/dismiss.js';
+import { drain } from './commands/drain.js';
+import { migrate } from './commands/migrate.js';
+import { release } from './commands/release.js';
+import { resolve } from './commands/resolve.js';
+import { restore } from './commands/restore.js';
+import { runs } from './commands/runs.js';
 import { serve } from './commands/serve.js';
-import { exitOnError } from './exit.js';
+import { signal } from './commands/signal.js';
+import { submit } from './commands/submit.js';
+import { unknown } from './commands/unknown.js';
+import { workers } from './commands/workers.js';
+import { fail } from './exit.js';
 
 // A command's file is loaded on every start, so it imports Nest, the drivers and the SDKs only inside its action.
-const COMMANDS = [serve];
+const COMMANDS = {
+  'Run:': [serve],
+  'Runs:': [submit, runs, signal, cancel],
+  'Deploys:': [workers, drain],
+  'When a person is needed:': [unknown, resolve, release, dismiss],
+  'The embedded store:': [backup, restore, migrate],
+};
 
 // Compose files and unit files pass a variable that has no value as an empty one.
 for (const [name, value] of Object.entries(process.env)) {
@@ -15,7 +34,7 @@ for (const [name, value] of Object.entries(process.env)) {
 // A reader such as `head` may leave early. The command goes on, so that its work and its exit status are the same.
 for (const stream of [process.stdout, process.stderr]) {
   stream.on('error', (error: NodeJS.ErrnoException) => {
-    if (error.code !== 'EPIPE') exitOnError(error);
+    if (error.code !== 'EPIPE' && stream === process.stdout) void fail(error);
   });
 }
 
@@ -25,8 +44,11 @@ const program = new Command('handback')
   .version(version!)
   .configureOutput({ outputError: () => {} })
   .exitOverride();
-for (const addTo of COMMANDS) addTo(program);
+for (const [heading, commands] of Object.entries(COMMANDS)) {
+  program.commandsGroup(heading);
+  for (const addTo of commands) addTo(program);
+}
 
 let path = 'handback';
 program.hook('preSubcommand', (_, command) => void (path += ` ${command.name()}`));
-await program.parseAsync().catch((error: unknown) => exitOnError(error, path));
+await program.parseAsync().catch((error: unknown) => fail(error, path));

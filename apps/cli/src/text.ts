@@ -5,3 +5,25 @@ const escaped = (character: string): string => `\\u${character.charCodeAt(0).toS
 
 /** Text as one inert line. */
 export const clean = (text: string): string => text.replace(UNPRINTABLE, escaped);
+
+/** One word for a shell, whatever it holds. */
+export function shellWord(text: string): string {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(text)) return text;
+  if (clean(text) === text) return `'${text.replaceAll("'", "'\\''")}'`;
+  return `$'${clean(text.replace(/['\\]/g, '\\$&'))}'`;
+}
+
+export const plural = (count: number, noun: string): string =>
+  `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+
+const PREVIEW_LENGTH = 400;
+
+/** A payload on one line, or nothing if there is none. */
+export function preview(value: unknown): string | undefined {
+  if (value === undefined) return undefined;
+  const text = JSON.stringify(value);
+  return text.length > PREVIEW_LENGTH ? `${text.slice(0, PREVIEW_LENGTH)}… (--json shows it all)` : text;
+}
+
+export const describeFailure = ({ code, message }: { code?: string; message: string }): string =>
+  code ? `${code}: ${message}` : message;

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Option, type Command } from 'commander';
-import { DEFAULT_GRPC_PORT, DEFAULT_HTTP_PORT } from '#protocol';
+import { DEFAULT_GRPC_PORT, DEFAULT_HTTP_PORT } from '#protocol/methods';
 import { examples } from '../help.js';
 import { wholeNumber } from '../parse.js';
 import { stopSignal } from '../signals.js';
@@ -26,7 +26,7 @@ export function serve(program: Command): void {
     .command('serve')
     .summary('run the control plane')
     .description('Run the control plane until SIGTERM or SIGINT. It logs JSON lines.')
-    .addOption(storeOption())
+    .addOption(storeOption('--store <path|esdb://…>', 'a SQLite file or an EventStoreDB'))
     .addOption(dataDirOption())
     .addOption(namespaceOption())
     .addOption(new Option('--host <host>', 'the address to listen on').env('HANDBACK_HOST').default('127.0.0.1'))

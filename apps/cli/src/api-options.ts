@@ -1,0 +1,52 @@
+import { userInfo } from 'node:os';
+import { Option, type Command } from 'commander';
+import { DEFAULT_POOL } from '#protocol/methods';
+import { DEFAULT_URL } from './api.js';
+import { usageError } from './exit.js';
+import { notBlank, wholeNumber } from './parse.js';
+import { shellWord } from './text.js';
+
+export interface ApiOptions {
+  url: string;
+  pool: string;
+  json?: boolean;
+}
+
+/** A command that talks to a control plane. */
+export const apiCommand = (program: Command, name: string): Command =>
+  program
+    .command(name)
+    .optionsGroup('Common options:')
+    .addOption(new Option('--url <url>', "the control plane's HTTP address").env('HANDBACK_URL').default(DEFAULT_URL))
+    .addOption(new Option('--pool <name>', 'the pool').env('HANDBACK_POOL').argParser(notBlank).default(DEFAULT_POOL))
+    .option('--json', 'print JSON, for programs')
+    .optionsGroup('Options:');
+
+export const limitOption = (): Option =>
+  new Option('--limit <count>', 'the most items to list').argParser(wholeNumber(1)).default(100);
+
+export const reasonOption = (description: string): Option =>
+  new Option('--reason <text>', description).argParser(notBlank);
+
+export const operatorOption = (): Option =>
+  new Option('--operator <name>', 'who checked (default: the OS user)').argParser(notBlank);
+
+export function operatorOf({ operator }: { operator?: string }): string {
+  try {
+    return operator ?? userInfo().username;
+  } catch {
+    throw usageError('This OS user has no name, as is common in a container. Say who you are with --operator.');
+  }
+}
+
+/** A command to paste into a shell, which reaches the same control plane and pool. `flags` is taken as it is. */
+export function commandLine({ url, pool }: ApiOptions, name: string, argument?: string, flags = ''): string {
+  const words = ['handback', name];
+  const looksLikeFlag = argument?.startsWith('-');
+  if (argument !== undefined && !looksLikeFlag) words.push(shellWord(argument));
+  if (url !== DEFAULT_URL || process.env.HANDBACK_URL) words.push('--url', shellWord(url));
+  if (pool !== DEFAULT_POOL || process.env.HANDBACK_POOL) words.push('--pool', shellWord(pool));
+  if (flags) words.push(flags);
+  if (looksLikeFlag) words.push('--', shellWord(argument!));
+  return words.join(' ');
+}

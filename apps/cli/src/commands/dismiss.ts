@@ -1,0 +1,26 @@
+import type { Command } from 'commander';
+import { apiCommand, operatorOf, operatorOption, reasonOption, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { examples } from '../help.js';
+import { print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
+
+export function dismiss(program: Command): void {
+  apiCommand(program, 'dismiss')
+    .summary("take a conflict off the operator's list")
+    .description(
+      "Take a conflict off the operator's list. A conflict is evidence against a verdict that was already acted on. " +
+        "It stays in the effect's record.",
+    )
+    .argument('<key>', "the effect's key", notBlank)
+    .addOption(reasonOption('what you did about it').makeOptionMandatory())
+    .addOption(operatorOption())
+    .addHelpText('after', examples("handback dismiss KEY --reason 'Reversed the second refund by hand'"))
+    .action(run);
+}
+
+async function run(key: string, options: ApiOptions & { reason: string; operator?: string }): Promise<void> {
+  await new Api(options).call('DismissConflict', { key, reason: options.reason, operator: operatorOf(options) });
+  if (options.json) printJson({ key });
+  else print(`Effect ${key} has no conflict on the operator's list now.`);
+}

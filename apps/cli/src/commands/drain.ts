@@ -1,0 +1,101 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Option, type Command } from 'commander';
+import type { wire } from '#protocol';
+import { apiCommand, commandLine, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { formatDuration, parseDuration } from '../duration.js';
+import { EXIT, usageError } from '../exit.js';
+import { drainFields, findWorker, stateOf } from '../fleet.js';
+import { examples, section } from '../help.js';
+import { fields, indented, note, print, printJson } from '../output.js';
+import { plural } from '../text.js';
+
+interface Options extends ApiOptions {
+  deadline: number;
+  wait?: boolean;
+}
+
+const POLL_MS = 200;
+
+export function drain(program: Command): void {
+  apiCommand(program, 'drain')
+    .summary('stop workers from taking work, and wait until they are safe to stop')
+    .description(
+      'Drain workers: they take no new work, finish their calls in flight and hand back their runs. ' +
+        'Calls still in flight at the deadline become UNKNOWN. A drained worker idles until it is signalled.',
+    )
+    .argument('<worker...>', 'ids, or names that each belong to one live worker')
+    .addOption(
+      new Option('--deadline <duration>', 'from now; asking again can shorten it, and never extends it')
+        .argParser(parseDuration)
+        .default(30_000, '30s'),
+    )
+    .option('--wait', 'wait until every drain has ended')
+    .addHelpText(
+      'after',
+      examples('handback drain billing-1 --wait', 'handback drain billing-1 billing-2 --deadline 2m'),
+    )
+    .addHelpText(
+      'after',
+      section(
+        'Exit status with --wait',
+        '0  every worker quiesced, and left no effect UNKNOWN',
+        '3  every worker quiesced, and some effect became UNKNOWN',
+        '4  a worker was lost before it quiesced',
+      ),
+    )
+    .action(run);
+}
+
+async function run(idsOrNames: string[], options: Options): Promise<void> {
+  if (idsOrNames.some((it) => it.trim() === '')) throw usageError('A worker is empty. Give its id or its name.');
+  const api = new Api(options);
+  // One mistyped name must leave every worker as it was.
+  const ids = new Set<string>();
+  for (const idOrName of idsOrNames) ids.add((await findWorker(api, idOrName)).workerId);
+  for (const workerId of ids) await api.call('DrainWorker', { workerId, deadlineMs: options.deadline });
+
+  const workers = [];
+  for (const workerId of ids)
+    workers.push(await (options.wait ? drained(api, workerId) : api.call('GetWorker', { workerId })));
+
+  if (options.json) printJson({ items: workers.map(asDrain) });
+  else for (const worker of workers) printDrain(worker);
+  const status = Math.max(...workers.map(exitStatusOf));
+  if (status !== EXIT.ok) note(`See what is still unsettled: ${commandLine(options, 'unknown')}`);
+  if (options.wait) process.exitCode = status;
+}
+
+/** The control plane ends every drain by its deadline, so this needs none of its own. */
+async function drained(api: Api, workerId: string): Promise<wire.Worker> {
+  for (let shown; ; await sleep(POLL_MS)) {
+    const worker = await api.call('GetWorker', { workerId });
+    if (worker.state !== 'DRAINING') return worker;
+    const held = worker.claims.length;
+    if (held !== shown) note(`${worker.name} still owns ${plural(held, 'run')}.`);
+    shown = held;
+  }
+}
+
+/** A worker that was lost before anyone drained it has no drain. */
+const asDrain = ({ drain, workerId, name, version, state, lost }: wire.Worker) =>
+  drain ?? { workerId, name, version, state, lost };
+
+function exitStatusOf({ lost, drain }: wire.Worker): number {
+  if (lost && !drain?.quiesced_at) return EXIT.workerLost;
+  return drain?.unknown_count ? EXIT.leftUnknown : EXIT.ok;
+}
+
+function printDrain(worker: wire.Worker): void {
+  print(`${worker.name} (${worker.workerId}) is ${stateOf(worker)}: ${storyOf(worker)}.`);
+  if (worker.drain) print(indented(fields(drainFields(worker.drain))));
+}
+
+function storyOf({ drain, lost, claims }: wire.Worker): string {
+  if (!drain) return 'it was gone before the drain';
+  if (!drain.quiesced_at)
+    return lost ? 'it was lost before it quiesced' : `it still owns ${plural(claims.length, 'run')}`;
+  const took = formatDuration(Date.parse(drain.quiesced_at) - Date.parse(drain.drain_started_at));
+  const unknown = drain.unknown_count > 0 ? `${plural(drain.unknown_count, 'effect')}` : 'nothing';
+  return `${drain.deadlineReached ? 'it hit its deadline' : 'it drained'} after ${took}, handed back ${plural(drain.handedBack, 'run')} and left ${unknown} UNKNOWN`;
+}

@@ -1,0 +1,65 @@
+import type { Command } from 'commander';
+import type { MigrationProgress } from '#event-log';
+import { CliError, usageError } from '../exit.js';
+import { examples } from '../help.js';
+import { note, print, printJson } from '../output.js';
+import { embeddedStoreCommand, isEsdbAddress, namespaceOption, type EmbeddedStoreOptions } from '../store-options.js';
+import { plural, shellWord } from '../text.js';
+
+interface Options extends EmbeddedStoreOptions {
+  to: string;
+  namespace?: string;
+}
+
+const PROGRESS_EVERY_MS = 1000;
+
+export function migrate(program: Command): void {
+  embeddedStoreCommand(program, 'migrate')
+    .summary('move the embedded store to EventStoreDB')
+    .description(
+      'Copy the embedded store to EventStoreDB, read it all back, and mark the file so that it is never served ' +
+        'from again. Stop the control plane first. If it is interrupted, run it again and it goes on.',
+    )
+    .requiredOption('--to <esdb://…>', "EventStoreDB's connection string")
+    .addOption(namespaceOption())
+    .addHelpText(
+      'after',
+      examples("handback migrate --data-dir /var/lib/handback --to 'esdb://127.0.0.1:2113?tls=false'"),
+    )
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const { to, namespace, dataDir } = options;
+  if (!isEsdbAddress(to))
+    throw usageError('Give --to a connection string that starts with esdb:// or esdb+discover://.');
+  const { describeStore, LogUnavailable, migrateLog, openEventLog } = await import('#event-log');
+  const targetName = describeStore(to) + (namespace ? ` (namespace ${namespace})` : '');
+  const target = await openEventLog({ store: to, dataDir, namespace });
+
+  note(`Migrating ${describeStore(options.store, dataDir)} to ${targetName}.`);
+  const totals = await migrateLog(options, target, showProgress(), targetName).catch((error: unknown) => {
+    if (!(error instanceof LogUnavailable)) throw error;
+    throw new CliError(error.code, `${error.message} Then run the same command again, and it goes on.`);
+  });
+  await target.close();
+
+  if (options.json) return printJson({ to: describeStore(to), namespace, ...totals });
+  print(
+    `Migrated and verified ${plural(totals.events, 'event')} in ${plural(totals.streams, 'stream')}.`,
+    'The embedded store is kept, and refuses to be served from. Start the control plane with the same connection string:',
+    `  handback serve --store CONNECTION_STRING${namespace ? ` --namespace ${shellWord(namespace)}` : ''}`,
+  );
+}
+
+function showProgress(): (progress: MigrationProgress) => void {
+  let nextAt = 0;
+  return ({ verifiedEvents, totalEvents }) => {
+    if (performance.now() < nextAt) return;
+    nextAt = performance.now() + PROGRESS_EVERY_MS;
+    const percent = Math.floor((100 * verifiedEvents) / totalEvents);
+    note(
+      `${percent}%: ${verifiedEvents.toLocaleString('en-US')} of ${plural(totalEvents, 'event')} copied and verified.`,
+    );
+  };
+}

@@ -1,0 +1,70 @@
+import { Option, type Command } from 'commander';
+import { apiCommand, operatorOf, operatorOption, reasonOption, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { usageError } from '../exit.js';
+import { examples, section } from '../help.js';
+import { print, printJson } from '../output.js';
+import { notBlank, oneOf, wholeNumber } from '../parse.js';
+import { parsePayload } from '../payload.js';
+
+const VERDICTS = ['succeeded', 'failed', 'retry'] as const;
+
+interface Options extends ApiOptions {
+  verdict: (typeof VERDICTS)[number];
+  reason: string;
+  attempt?: number;
+  result?: string;
+  providerId?: string;
+  operator?: string;
+}
+
+export function resolve(program: Command): void {
+  apiCommand(program, 'resolve')
+    .summary('settle an UNKNOWN effect that you have checked with its provider')
+    .description('Settle an UNKNOWN effect on your word. Follow its manual check first: see "handback unknown".')
+    .argument('<key>', "the effect's key", notBlank)
+    .addOption(new Option('--verdict <verdict>', VERDICTS.join(', ')).argParser(oneOf(VERDICTS)).makeOptionMandatory())
+    .addOption(reasonOption('what you checked, and what you saw').makeOptionMandatory())
+    .option('--attempt <number>', 'the attempt that you checked; needed if there were several', wholeNumber(1))
+    .option('--result <json>', 'if it succeeded: what the run is given')
+    .option('--provider-id <id>', "if it succeeded: the provider's id for it", notBlank)
+    .addOption(operatorOption())
+    .addHelpText(
+      'after',
+      section(
+        'Verdicts',
+        'succeeded  it happened; the run goes on with --result',
+        'failed     it did not happen and should not; the run gets an error',
+        'retry      it did not happen and no longer can; it is sent again',
+      ),
+    )
+    .addHelpText(
+      'after',
+      examples(
+        `handback resolve KEY --verdict succeeded --result '{"id": "re_123"}' --reason 'Refund re_123 is in the dashboard'`,
+        "handback resolve KEY --verdict retry --attempt 2 --reason 'No refund for order A-17 after an hour'",
+      ),
+    )
+    .action(run);
+}
+
+async function run(key: string, options: Options): Promise<void> {
+  const { verdict, reason, providerId } = options;
+  const result = parsePayload(options.result, '--result');
+  if (verdict !== 'succeeded' && (result !== undefined || providerId !== undefined)) {
+    throw usageError('--result and --provider-id go only with --verdict succeeded. Check which you meant.');
+  }
+  const operator = operatorOf(options);
+  const api = new Api(options);
+  const attempt = options.attempt ?? (await onlyAttempt(api, key));
+  const { state } = await api.call('ResolveEffect', { key, attempt, verdict, reason, result, providerId, operator });
+  if (options.json) printJson({ key, attempt, state });
+  else print(`Effect ${key} is ${state}.`);
+}
+
+/** Were the latest attempt the default, a repeated `--verdict retry` would vouch for one that nobody has checked. */
+async function onlyAttempt(api: Api, key: string): Promise<number> {
+  const { attempt, state } = await api.call('GetEffect', { key });
+  if (attempt === 1) return attempt;
+  throw usageError(`Effect ${key} is ${state} at attempt ${attempt}. Say with --attempt which one you checked.`);
+}

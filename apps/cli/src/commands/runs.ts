@@ -1,0 +1,92 @@
+import type { Command } from 'commander';
+import type { wire } from '#protocol';
+import { apiCommand, limitOption, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { ageOf } from '../duration.js';
+import { usageError } from '../exit.js';
+import { examples } from '../help.js';
+import { fields, noteIfMore, print, printJson, table } from '../output.js';
+import { notBlank, oneOf } from '../parse.js';
+import { describeFailure, preview } from '../text.js';
+
+interface Options extends ApiOptions {
+  state?: string;
+  limit: number;
+}
+
+const STATES = ['PENDING', 'RUNNING', 'WAITING', 'PARKED', 'QUARANTINED', 'COMPLETED', 'FAILED', 'CANCELLED'];
+const DETAIL_LENGTH = 80;
+
+export function runs(program: Command): void {
+  apiCommand(program, 'runs')
+    .summary('list runs, or show one')
+    .description('List runs, newest first. Or show one, with its effects.')
+    .argument('[run-id]', 'the run to show', notBlank)
+    .option('--state <state>', `only runs that are ${STATES.join(', ').toLowerCase()}`, oneOf(STATES))
+    .addOption(limitOption())
+    .addHelpText('after', examples('handback runs --state waiting', 'handback runs refund-A-17 --json'))
+    .action((runId: string | undefined, options: Options) => (runId ? show(runId, options) : list(options)));
+}
+
+async function list(options: Options): Promise<void> {
+  const { state, limit } = options;
+  const listing = await new Api(options).list('ListRuns', { state }, limit);
+  if (options.json) return printJson(listing);
+  if (listing.items.length === 0) return print(`No ${state ? `${state} ` : ''}runs in pool ${options.pool}.`);
+  print(
+    table(listing.items, {
+      RUN: (it) => it.runId,
+      TYPE: (it) => it.type,
+      STATE: (it) => it.state,
+      FOR: (it) => ageOf(it.since),
+      DETAIL: detailOf,
+    }),
+  );
+  noteIfMore(listing, 'runs');
+}
+
+function detailOf({ workerId, hold, waitingFor, resumeAt, error }: wire.Run): string | undefined {
+  if (workerId) return `on ${workerId}`;
+  const detail = hold ?? (waitingFor.join(', ') || (resumeAt ? `until ${resumeAt}` : error && describeFailure(error)));
+  return detail && detail.length > DETAIL_LENGTH ? `${detail.slice(0, DETAIL_LENGTH - 1)}…` : detail;
+}
+
+async function show(runId: string, options: Options): Promise<void> {
+  if (options.state) throw usageError('--state filters the list of runs. Leave out either it or the run id.');
+  const api = new Api(options);
+  const run = await api.call('GetRun', { runId });
+  const effects = await api.list('ListEffects', { runId }, options.limit);
+  if (options.json) return printJson({ ...run, effects });
+  print(
+    fields({
+      run: run.runId,
+      type: run.type,
+      state: `${run.state} for ${ageOf(run.since)}`,
+      held: run.hold,
+      'waiting for': run.waitingFor,
+      resumes: run.resumeAt,
+      owner: run.workerId && `${run.workerId}, token ${run.token}`,
+      submitted: run.submittedAt,
+      version: run.version,
+      failures: run.failures > 0 ? `${run.failures} of ${run.maxAttempts} allowed` : undefined,
+      crashes: run.crashes || undefined,
+      input: preview(run.input),
+      checkpoint: preview(run.checkpoint),
+      output: preview(run.output),
+      error: run.error && describeFailure(run.error),
+    }),
+  );
+  if (effects.items.length === 0) return;
+  print(
+    '',
+    table(effects.items, {
+      EFFECT: (it) => it.name,
+      TYPE: (it) => it.type,
+      STATE: (it) => it.state,
+      ATTEMPT: (it) => it.attempt,
+      'PROVIDER ID': (it) => it.providerId,
+      KEY: (it) => it.key,
+    }),
+  );
+  noteIfMore(effects, 'effects');
+}

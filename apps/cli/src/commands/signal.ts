@@ -1,0 +1,24 @@
+import type { Command } from 'commander';
+import { apiCommand, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { examples } from '../help.js';
+import { print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
+import { parsePayload } from '../payload.js';
+
+export function signal(program: Command): void {
+  apiCommand(program, 'signal')
+    .summary('send a run a signal')
+    .description('Send a run a signal, before or after it begins to wait. The first value under a name stands.')
+    .argument('<run-id>', 'the run', notBlank)
+    .argument('<name>', 'the name that the run waits for', notBlank)
+    .option('--value <json>', 'what the run is given')
+    .addHelpText('after', examples(`handback signal refund-A-17 approval --value '{"approved": true}'`))
+    .action(run);
+}
+
+async function run(runId: string, name: string, options: ApiOptions & { value?: string }): Promise<void> {
+  await new Api(options).call('SendSignal', { runId, name, value: parsePayload(options.value, '--value') });
+  if (options.json) printJson({ runId, name });
+  else print(`Run ${runId} has the signal ${name}.`);
+}

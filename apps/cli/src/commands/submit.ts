@@ -1,0 +1,71 @@
+import { randomUUID } from 'node:crypto';
+import { Option, type Command } from 'commander';
+import { apiCommand, commandLine, type ApiOptions } from '../api-options.js';
+import { Api, Interrupted } from '../api.js';
+import { CliError, EXIT } from '../exit.js';
+import { examples, section } from '../help.js';
+import { note, print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
+import { parsePayload, readPayload } from '../payload.js';
+import { describeFailure, shellWord } from '../text.js';
+
+interface Options extends ApiOptions {
+  input?: string;
+  inputFile?: string;
+  runId?: string;
+  wait?: boolean;
+}
+
+const ENDED = ['COMPLETED', 'FAILED', 'CANCELLED'];
+/** Below the idle timeout of common proxies. */
+const POLL_MS = 20_000;
+
+export function submit(program: Command): void {
+  apiCommand(program, 'submit')
+    .summary('submit a run')
+    .description('Submit a run and print its id, or with --wait its output.')
+    .argument('<type>', 'the type of run, as a worker names it', notBlank)
+    .addOption(new Option('--input <json>', "the run's input").conflicts('inputFile'))
+    .option('--input-file <file>', 'read the input from a JSON file, or from standard input for -')
+    .option('--run-id <id>', 'submitting the same id again starts no second run (default: a random id)', notBlank)
+    .option('--wait', 'wait for the run to end')
+    .addHelpText(
+      'after',
+      examples(
+        `handback submit refund --input '{"orderId": "A-17"}' --run-id refund-A-17`,
+        'handback submit refund --input-file ticket.json --wait',
+      ),
+    )
+    .addHelpText('after', section('Exit status with --wait', '0  the run completed', '5  it failed or was cancelled'))
+    .action(run);
+}
+
+async function run(type: string, options: Options): Promise<void> {
+  const api = new Api(options);
+  const { inputFile, runId = randomUUID() } = options;
+  const input = inputFile === undefined ? parsePayload(options.input, '--input') : await readPayload(inputFile);
+  try {
+    await api.call('SubmitRun', { type, input, runId });
+    if (options.wait) await showResult(api, runId, options);
+    else if (options.json) printJson({ runId });
+    else print(runId);
+  } catch (error) {
+    if (error instanceof Interrupted)
+      error.message += ` To repeat this without a second run, use --run-id=${shellWord(runId)}.`;
+    throw error;
+  }
+}
+
+async function showResult(api: Api, runId: string, options: Options): Promise<void> {
+  note(`Waiting for run ${runId}. It goes on if you stop waiting.`);
+  let result;
+  do result = await api.call('AwaitRun', { runId, waitMs: POLL_MS });
+  while (!ENDED.includes(result.state));
+
+  if (options.json) printJson({ runId, ...result });
+  else if (result.state === 'COMPLETED') printJson(result.output ?? null);
+  if (result.state === 'COMPLETED') return;
+  const why = result.error ? ` (${describeFailure(result.error)})` : '';
+  const message = `Run ${runId} is ${result.state}${why}. See its effects with: ${commandLine(options, 'runs', runId)}`;
+  throw new CliError(`RUN_${result.state}`, message, EXIT.runNotCompleted);
+}

@@ -1,0 +1,80 @@
+import type { Command } from 'commander';
+import type { wire } from '#protocol';
+import { apiCommand, commandLine, limitOption, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { formatDuration } from '../duration.js';
+import { examples } from '../help.js';
+import { fields, indented, noteIfMore, print, printJson } from '../output.js';
+import { plural, preview } from '../text.js';
+
+interface Options extends ApiOptions {
+  limit: number;
+}
+
+/** Empty, so that a command pasted unread is refused. */
+const REASON = "--reason ''";
+
+export function unknown(program: Command): void {
+  apiCommand(program, 'unknown')
+    .summary('list effects that may or may not have happened, and all else that needs a person')
+    .description(
+      'List the UNKNOWN effects, oldest first, with how to check and resolve each. ' +
+        'Then list whatever else needs a person: conflicts, held runs, and runs that no worker can take.',
+    )
+    .addOption(limitOption())
+    .addHelpText('after', examples('handback unknown', "handback unknown --json | jq -r '.unknown.items[].key'"))
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const api = new Api(options);
+  const effects = await api.list('ListEffects', { state: 'UNKNOWN' }, options.limit);
+  const others = await api.list('ListAttention', {}, options.limit, ({ key, reason }) => !key || reason === 'conflict');
+  if (options.json) return printJson({ unknown: effects, attention: others });
+
+  const count = effects.items.length;
+  print(count > 0 ? `${plural(count, 'UNKNOWN effect')}:` : `No effect is UNKNOWN in pool ${options.pool}.`);
+  for (const effect of effects.items) printEffect(effect, options);
+  noteIfMore(effects, 'UNKNOWN effects');
+
+  print('', others.items.length > 0 ? 'Also waiting for a person:' : 'Nothing else needs a person.');
+  for (const item of others.items) printAttention(item, options);
+  noteIfMore(others, 'other items');
+}
+
+function printEffect(effect: wire.Effect, options: Options): void {
+  const { key, attempt } = effect;
+  const sent = effect.attempts.at(-1);
+  const resolve = (verdict: string) =>
+    commandLine(options, 'resolve', key, `--attempt ${attempt} --verdict ${verdict} ${REASON}`);
+  const details = fields({
+    key,
+    age: formatDuration(effect.ageMs ?? 0),
+    reason: effect.unknownReason,
+    sent: sent && `attempt ${sent.attempt}, by ${sent.workerId} at ${sent.at}`,
+    input: preview(effect.input),
+    evidence: effect.evidence.length > 0 ? effect.evidence.map(describeEvidence) : 'none yet',
+    status: effect.needsOperator ?? 'The reconciler is working on it, and may settle it without you.',
+    'manual check': (effect.manualCheck ?? `None is documented for ${effect.type}.`).trim().split(/\r?\n/),
+    'if it happened': resolve('succeeded'),
+    'to send again': resolve('retry'),
+    'to give up': resolve('failed'),
+  });
+  print('', `${effect.type} "${effect.name}" of run ${effect.runId}`, indented(details));
+}
+
+const describeEvidence = ({ attempt, source, operator, finding, at, note }: wire.Evidence): string =>
+  `attempt ${attempt}: ${operator ?? source} says ${finding}, at ${at}${note ? ` (${note})` : ''}`;
+
+function printAttention({ reason, detail, ageMs, runId, key }: wire.Attention, options: Options): void {
+  const isHeld = !key && !reason.startsWith('no-worker');
+  const details = fields({
+    key,
+    age: formatDuration(ageMs),
+    detail,
+    'to dismiss': key && commandLine(options, 'dismiss', key, REASON),
+    'to release': isHeld ? commandLine(options, 'release', runId, REASON) : undefined,
+    'to cancel': key ? undefined : commandLine(options, 'cancel', runId),
+  });
+  print('', `${reason}: run ${runId}`, indented(details));
+}

@@ -1,0 +1,119 @@
+import type { Command } from 'commander';
+import type { wire } from '#protocol';
+import { apiCommand, commandLine, limitOption, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { ageOf } from '../duration.js';
+import { drainFields, findWorker, liveWorkers, stateOf } from '../fleet.js';
+import { examples, section } from '../help.js';
+import { fields, indented, noteIfMore, print, printJson, table } from '../output.js';
+import { notBlank } from '../parse.js';
+
+interface Options extends ApiOptions {
+  all?: boolean;
+  limit: number;
+}
+
+const CONDITIONS = [
+  { field: 'runExecution', column: 'RUNS', label: 'run execution' },
+  { field: 'toolDispatch', column: 'TOOLS', label: 'tool dispatch' },
+  { field: 'browserSession', column: 'BROWSER', label: 'browser session' },
+  { field: 'outboundDelivery', column: 'DELIVERY', label: 'outbound delivery' },
+] as const;
+const BLOCKERS_IN_LIST = 3;
+
+export function workers(program: Command): void {
+  apiCommand(program, 'workers')
+    .summary('list workers, and what blocks their stop')
+    .description('List live workers, newest first, with the four conditions for a safe stop. Or show one in full.')
+    .argument('[worker]', 'an id, or the name of one live worker', notBlank)
+    .option('--all', 'include stopped workers')
+    .addOption(limitOption())
+    .addHelpText(
+      'after',
+      section(
+        'A worker is safe to stop when',
+        'RUNS      it owns no run, so no step is executing',
+        'TOOLS     no tool call is between its intent and its outcome',
+        'BROWSER   it holds no browser session, and no mutation is in flight',
+        'DELIVERY  every message has a provider id or an UNKNOWN record',
+      ),
+    )
+    .addHelpText('after', examples('handback workers', 'handback workers billing-1', 'handback workers --all --json'))
+    .action((worker: string | undefined, options: Options) => (worker ? show(worker, options) : list(options)));
+}
+
+async function list(options: Options): Promise<void> {
+  const api = new Api(options);
+  const { all, limit } = options;
+  const listing = await (all ? api.list('ListWorkers', {}, limit) : liveWorkers(api, {}, limit));
+  if (options.json) return printJson(listing);
+  if (listing.items.length === 0) {
+    return print(
+      all
+        ? `No workers in pool ${options.pool}.`
+        : `No live workers in pool ${options.pool}. --all lists stopped ones.`,
+    );
+  }
+  const conditions = CONDITIONS.map(({ field, column }) => {
+    const verdict = (worker: wire.Worker) => {
+      const { length } = blockersOf(worker, field);
+      return length === 0 ? 'safe' : `${length} blocking`;
+    };
+    return [column, verdict] as const;
+  });
+  print(
+    table(listing.items, {
+      WORKER: (it) => it.workerId,
+      NAME: (it) => it.name,
+      VERSION: (it) => it.version,
+      STATE: stateOf,
+      AGE: (it) => ageOf(it.registeredAt),
+      ...Object.fromEntries(conditions),
+    }),
+  );
+  for (const worker of listing.items) printBlockers(worker, options);
+  noteIfMore(listing, 'workers');
+}
+
+function printBlockers(worker: wire.Worker, options: Options): void {
+  const blocked = CONDITIONS.map(({ field, label }) => {
+    const all = blockersOf(worker, field);
+    const lines = all.slice(0, BLOCKERS_IN_LIST).map(describeBlocker);
+    if (all.length > lines.length) {
+      lines.push(`and ${all.length - lines.length} more: ${commandLine(options, 'workers', worker.workerId)}`);
+    }
+    return [label, lines] as const;
+  }).filter(([, lines]) => lines.length > 0);
+  if (blocked.length === 0) return;
+  print('', `${worker.name} (${worker.workerId}) is not safe to stop:`, indented(fields(Object.fromEntries(blocked))));
+}
+
+async function show(idOrName: string, options: Options): Promise<void> {
+  const worker = await findWorker(new Api(options), idOrName);
+  if (options.json) return printJson(worker);
+  const conditions = CONDITIONS.map(({ field, label }) => {
+    const blockers = blockersOf(worker, field);
+    return [label, blockers.length === 0 ? 'safe' : blockers.map(describeBlocker)] as const;
+  });
+  print(
+    fields({
+      worker: worker.workerId,
+      name: worker.name,
+      version: worker.version,
+      state: stateOf(worker),
+      'run types': worker.runTypes,
+      registered: worker.registeredAt,
+      stopped: worker.stoppedAt,
+      ...Object.fromEntries(conditions),
+      ...(worker.drain && drainFields(worker.drain)),
+    }),
+  );
+}
+
+const blockersOf = (worker: wire.Worker, field: keyof wire.SafeToStop): wire.Blocker[] =>
+  worker.safeToStop?.[field]?.blockers ?? [];
+
+function describeBlocker({ runId, key, name, session, since }: wire.Blocker): string {
+  const what = key ? `call ${name} of run ${runId}` : session ? `session ${session} of run ${runId}` : `run ${runId}`;
+  return since ? `${what}, for ${ageOf(since)}` : what;
+}
