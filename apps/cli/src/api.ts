@@ -34,7 +34,10 @@ export class Api {
   private readonly pool: string;
   private hasAnswered = false;
 
-  constructor({ url, pool }: { url: string; pool: string }) {
+  constructor(
+    { url, pool }: { url: string; pool: string },
+    private readonly signal?: AbortSignal,
+  ) {
     const address = url.includes('://') ? url.trim() : `http://${url.trim()}`;
     const parsed = URL.canParse(address) ? new URL(address) : undefined;
     if (!parsed || !/^https?:$/.test(parsed.protocol) || parsed.username || parsed.password || parsed.search) {
@@ -47,6 +50,7 @@ export class Api {
   /** Every command is safe to repeat, so a control plane that has answered once is waited for. A wrong URL is not. */
   async call<M extends Method>(method: M, request: RequestOf<M>): Promise<ResponseOf<M>> {
     for (let giveUpAt; ; await sleep(RETRY_PAUSE_MS)) {
+      this.signal?.throwIfAborted();
       try {
         return (await this.send(method, request)) as ResponseOf<M>;
       } catch (error) {

@@ -3,6 +3,7 @@ import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { backup } from './commands/backup.js';
 import { cancel } from './commands/cancel.js';
+import { demo } from './commands/demo.js';
 import { dismiss } from './commands/dismiss.js';
 import { drain } from './commands/drain.js';
 import { migrate } from './commands/migrate.js';
@@ -19,7 +20,7 @@ import { fail } from './exit.js';
 
 // A command's file is loaded on every start, so it imports Nest, the drivers and the SDKs only inside its action.
 const COMMANDS = {
-  'Run:': [serve],
+  'Getting started:': [demo, serve],
   'Runs:': [submit, runs, signal, cancel],
   'Deploys:': [workers, drain],
   'When a person is needed:': [unknown, resolve, release, dismiss],

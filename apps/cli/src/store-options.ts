@@ -34,5 +34,3 @@ export const embeddedStoreCommand = (program: Command, name: string): Command =>
 /** The flags that name the same embedded store, for a shell. */
 export const storeFlags = ({ store, dataDir }: StoreOptions): string =>
   `--data-dir ${shellWord(dataDir)}${store === undefined ? '' : ` --store ${shellWord(store)}`}`;
-
-export const isEsdbAddress = (store: string): boolean => /^\s*esdb(\+discover)?:\/\//.test(store);

@@ -1,7 +1,7 @@
 export { backupLog, copyBackup, finishRestore, type Totals } from './backup.js';
 export { BlobStore, MAX_BLOB_BYTES } from './blob-store.js';
 export * from './event-log.js';
-export { describeStore, type StoreLocation } from './location.js';
+export { describeStore, embeddedPath, isEsdb, type StoreLocation } from './location.js';
 export { lockDataDir, type Lock } from './lock.js';
 export { migrateLog, type MigrationProgress } from './migrate.js';
 export { openEventLog, type OpenOptions } from './open.js';

@@ -3,7 +3,7 @@ import type { MigrationProgress } from '#event-log';
 import { CliError, usageError } from '../exit.js';
 import { examples } from '../help.js';
 import { note, print, printJson } from '../output.js';
-import { embeddedStoreCommand, isEsdbAddress, namespaceOption, type EmbeddedStoreOptions } from '../store-options.js';
+import { embeddedStoreCommand, namespaceOption, type EmbeddedStoreOptions } from '../store-options.js';
 import { plural, shellWord } from '../text.js';
 
 interface Options extends EmbeddedStoreOptions {
@@ -30,10 +30,9 @@ export function migrate(program: Command): void {
 }
 
 async function run(options: Options): Promise<void> {
+  const { describeStore, isEsdb, LogUnavailable, migrateLog, openEventLog } = await import('#event-log');
   const { to, namespace, dataDir } = options;
-  if (!isEsdbAddress(to))
-    throw usageError('Give --to a connection string that starts with esdb:// or esdb+discover://.');
-  const { describeStore, LogUnavailable, migrateLog, openEventLog } = await import('#event-log');
+  if (!isEsdb(to)) throw usageError('Give --to a connection string that starts with esdb:// or esdb+discover://.');
   const targetName = describeStore(to) + (namespace ? ` (namespace ${namespace})` : '');
   const target = await openEventLog({ store: to, dataDir, namespace });
 

@@ -1,0 +1,78 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+export const KINDS = ['charges', 'receipts'] as const;
+export type Kind = (typeof KINDS)[number];
+
+export interface Call {
+  order: string;
+  /** Stored, so that it can be looked up. The provider does nothing else with it. */
+  key: string;
+  token: number;
+  worker: string;
+}
+
+export interface Entry extends Call {
+  id: string;
+  kind: Kind;
+}
+
+export interface HeldCall extends Call {
+  answer(): void;
+}
+
+interface Trap {
+  worker: string;
+  /** Whether the charge is made before the call hangs, or is never made. */
+  applies: boolean;
+  caught: (call: HeldCall) => void;
+}
+
+const LATENCY_MS = 70;
+
+/** A payments and e-mail service that is not idempotent: every request that it handles is one more charge or receipt. */
+export class Provider {
+  readonly ledger: Entry[] = [];
+  private readonly traps: Trap[] = [];
+  private readonly server = createServer((request, response) => {
+    this.handle(request, response).catch(() => response.writeHead(400).end());
+  });
+
+  async listen(): Promise<string> {
+    await once(this.server.listen(0, '127.0.0.1'), 'listening');
+    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
+  }
+
+  close(): void {
+    this.server.close();
+    this.server.closeAllConnections();
+  }
+
+  /** Leaves this worker's next charge unanswered. */
+  hold(trap: Trap): void {
+    this.traps.push(trap);
+  }
+
+  private async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { pathname, searchParams } = new URL(request.url!, 'http://provider');
+    const kind = KINDS.find((it) => pathname === `/${it}`);
+    if (!kind) return void response.writeHead(404).end();
+    if (request.method === 'GET') {
+      const matches = this.ledger.filter((it) => it.kind === kind && it.key === searchParams.get('key'));
+      return void response.end(JSON.stringify(matches.map(({ id }) => ({ id }))));
+    }
+
+    const call = (await json(request)) as Call;
+    const index = kind === 'charges' ? this.traps.findIndex(({ worker }) => worker === call.worker) : -1;
+    const [trap] = index < 0 ? [] : this.traps.splice(index, 1);
+    const id = `${kind.slice(0, 2)}_${this.ledger.length + 1}`;
+    if (!trap || trap.applies) this.ledger.push({ ...call, id, kind });
+    const answer = () => void response.end(JSON.stringify({ id }));
+    if (trap) return trap.caught({ ...call, answer });
+    await sleep(LATENCY_MS);
+    answer();
+  }
+}
