@@ -5,7 +5,7 @@ import { POOL_HEADER, STREAM_METHOD } from './stream.js';
 
 export const CODE_TRAILER = 'handback-code';
 
-const CHANNEL_OPTIONS = {
+export const CHANNEL_OPTIONS = {
   'grpc.max_receive_message_length': -1,
   // The link decides when to reconnect and what to send again, so gRPC must not share connections, back off or buffer.
   'grpc.use_local_subchannel_pool': 1,
