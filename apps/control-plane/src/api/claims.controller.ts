@@ -1,0 +1,87 @@
+import { Controller } from '@nestjs/common';
+import {
+  acquireSession,
+  beginWait,
+  completeRun,
+  failRun,
+  handBack,
+  recordStep,
+  releaseSession,
+  saveCheckpoint,
+} from '#domain';
+import { digestOf } from '#protocol';
+import { Operation, type Call } from '../calls/operation.js';
+import { Payloads } from '../pools/payloads.js';
+import {
+  BeginWaitDto,
+  ClaimRunsDto,
+  CompleteRunDto,
+  FailRunDto,
+  HandBackDto,
+  RecordStepDto,
+  SaveCheckpointDto,
+  SessionDto,
+} from './claims.dto.js';
+import { claimView, nothing, waitView } from './views.js';
+
+/** Runs as the workers that hold them see them. */
+@Controller()
+export class ClaimsController {
+  constructor(private readonly payloads: Payloads) {}
+
+  @Operation('ClaimRuns', ClaimRunsDto)
+  async claim(request: ClaimRunsDto, { writer, caller }: Call) {
+    const granted = await writer.claim(request, caller, request.waitMs);
+    // The claims are committed, so their worker must hear of them whatever the load.
+    return this.payloads.unpack(writer.name, (open) => ({ claims: granted.map((it) => claimView(it, open)) }), {
+      mayRefuse: false,
+    });
+  }
+
+  @Operation('RecordStep', RecordStepDto)
+  step({ runId, token, name, result: value, error }: RecordStepDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, value, 'result', (result) =>
+      writer.execute(recordStep, { runId, token, name, result, error }, caller.actor).then(nothing),
+    );
+  }
+
+  @Operation('SaveCheckpoint', SaveCheckpointDto)
+  checkpoint({ runId, token, data: value }: SaveCheckpointDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, value, 'data', (data) =>
+      writer.execute(saveCheckpoint, { runId, token, data, digest: digestOf(value) }, caller.actor).then(nothing),
+    );
+  }
+
+  @Operation('BeginWait', BeginWaitDto)
+  async wait(request: BeginWaitDto, { writer, caller }: Call) {
+    const wait = await writer.execute(beginWait, request, caller.actor);
+    return this.payloads.unpack(writer.name, (open) => waitView(wait, open));
+  }
+
+  @Operation('HandBack', HandBackDto)
+  handBack(request: HandBackDto, { writer, caller }: Call) {
+    return writer.execute(handBack, request, caller.actor).then(nothing);
+  }
+
+  @Operation('CompleteRun', CompleteRunDto)
+  complete({ runId, token, output: value }: CompleteRunDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, value, 'output', (output) =>
+      writer.execute(completeRun, { runId, token, output }, caller.actor).then(nothing),
+    );
+  }
+
+  @Operation('FailRun', FailRunDto)
+  fail(request: FailRunDto, { writer, caller }: Call) {
+    return writer.execute(failRun, request, caller.actor).then(nothing);
+  }
+
+  @Operation('AcquireSession', SessionDto)
+  acquireSession(request: SessionDto, { writer, caller }: Call) {
+    return writer.execute(acquireSession, request, caller.actor);
+  }
+
+  @Operation('ReleaseSession', SessionDto)
+  releaseSession(request: SessionDto, { writer, caller }: Call) {
+    return writer.execute(releaseSession, request, caller.actor).then(nothing);
+  }
+}

@@ -1,0 +1,65 @@
+import { randomUUID } from 'node:crypto';
+import { IsOptional } from 'class-validator';
+import type { Failure, WaitKind } from '#domain';
+import { MAX_CLAIMS_PER_CALL, MAX_WAIT_MS, type RequestOf } from '#protocol';
+import {
+  CENTURY_MS,
+  IsFailure,
+  IsFlag,
+  IsInteger,
+  IsListOf,
+  IsName,
+  IsOneOf,
+  IsPayload,
+  MAX_UINT32,
+} from '../validation/fields.js';
+import { UnderClaimDto, WorkerDto } from './common.dto.js';
+
+export class PollDto extends WorkerDto implements RequestOf<'ClaimLookups'> {
+  @IsOptional() @IsInteger(1, MAX_CLAIMS_PER_CALL) max?: number;
+  @IsOptional() @IsInteger(0, MAX_WAIT_MS) waitMs?: number;
+}
+
+export class ClaimRunsDto extends PollDto implements RequestOf<'ClaimRuns'> {
+  /** The default makes it safe for a standby to send the call again. */
+  @IsOptional() @IsName(randomUUID) requestId!: string;
+}
+
+export class RecordStepDto extends UnderClaimDto implements RequestOf<'RecordStep'> {
+  @IsName() name!: string;
+  @IsPayload() result?: unknown;
+  @IsFailure() error?: Failure;
+}
+
+export class SaveCheckpointDto extends UnderClaimDto implements RequestOf<'SaveCheckpoint'> {
+  @IsPayload() data?: unknown;
+}
+
+export class BeginWaitDto extends UnderClaimDto implements RequestOf<'BeginWait'> {
+  @IsOneOf<WaitKind>('sleep', 'signal') kind!: WaitKind;
+  @IsName() name!: string;
+  @IsOptional() @IsInteger(0, CENTURY_MS) timeoutMs?: number;
+}
+
+class WaitNameDto {
+  @IsOneOf<WaitKind>('sleep', 'signal') kind!: WaitKind;
+  @IsName() name!: string;
+}
+
+export class HandBackDto extends UnderClaimDto implements RequestOf<'HandBack'> {
+  @IsOptional() @IsListOf(WaitNameDto) waitingFor?: WaitNameDto[];
+  @IsOptional() @IsInteger(0, MAX_UINT32) resumeAfterMs?: number;
+}
+
+export class CompleteRunDto extends UnderClaimDto implements RequestOf<'CompleteRun'> {
+  @IsPayload() output?: unknown;
+}
+
+export class FailRunDto extends UnderClaimDto implements RequestOf<'FailRun'> {
+  @IsFailure() error: Failure = { message: 'Its worker gave no reason.' };
+  @IsOptional() @IsFlag() final?: boolean;
+}
+
+export class SessionDto extends UnderClaimDto implements RequestOf<'AcquireSession'> {
+  @IsName() session!: string;
+}

@@ -1,0 +1,110 @@
+import { Controller } from '@nestjs/common';
+import {
+  dismissConflict,
+  findEffect,
+  intendEffect,
+  reportOutcome,
+  resolveEffect,
+  whyUnsettled,
+  type Effect,
+  type Pool,
+} from '#domain';
+import { digestOf } from '#protocol';
+import { Operation, type Call } from '../calls/operation.js';
+import { openIfInline, Payloads } from '../pools/payloads.js';
+import { Pools } from '../pools/pools.js';
+import { PollDto } from './claims.dto.js';
+import { EffectDto } from './common.dto.js';
+import {
+  AnswerLookupDto,
+  DismissConflictDto,
+  IntendEffectDto,
+  ListEffectsDto,
+  ReportOutcomeDto,
+  ResolveEffectDto,
+} from './effects.dto.js';
+import { ageMs, effectView, intentView, lookupView, msOf, nothing } from './views.js';
+
+@Controller()
+export class EffectsController {
+  constructor(
+    private readonly pools: Pools,
+    private readonly payloads: Payloads,
+  ) {}
+
+  @Operation('IntendEffect', IntendEffectDto)
+  async intend(request: IntendEffectDto, { writer, caller }: Call) {
+    const intent = await this.payloads.pack(writer.name, request.input, 'input', (input) => {
+      const command = { ...request, input, inputDigest: digestOf(request.input), expiresAt: msOf(request.expiresAt) };
+      return writer.execute(intendEffect, command, caller.actor);
+    });
+    return this.payloads.unpack(writer.name, (open) => intentView(intent, open));
+  }
+
+  @Operation('ReportOutcome', ReportOutcomeDto)
+  async outcome(request: ReportOutcomeDto, { writer, caller }: Call) {
+    const { key, token, attempt, status } = request;
+    const { state, superseded, error } = await this.payloads.packReceipt(writer.name, request, (receipt) =>
+      writer.execute(reportOutcome, { key, token, attempt, status, error: request.error, ...receipt }, caller.actor),
+    );
+    return { state, superseded, error };
+  }
+
+  @Operation('ResolveEffect', ResolveEffectDto)
+  resolve(request: ResolveEffectDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, request.result, 'result', (result) =>
+      writer.execute(resolveEffect, { ...request, result, operator: request.operator ?? caller.actor }, caller.actor),
+    );
+  }
+
+  @Operation('DismissConflict', DismissConflictDto)
+  dismiss({ key, reason, operator }: DismissConflictDto, { writer, caller }: Call) {
+    const command = { key, reason, operator: operator ?? caller.actor };
+    return writer.execute(dismissConflict, command, caller.actor).then(nothing);
+  }
+
+  @Operation('ClaimLookups', PollDto)
+  async claimLookups({ workerId, max = 1, waitMs = 0 }: PollDto, { writer, caller }: Call) {
+    const questions = await this.pools.reconcilerOf(writer).claimLookups(workerId, max, caller, waitMs);
+    return this.payloads.unpack(writer.name, (open) => ({ lookups: questions.map((it) => lookupView(it, open)) }), {
+      mayRefuse: false,
+    });
+  }
+
+  @Operation('AnswerLookup', AnswerLookupDto)
+  answerLookup(request: AnswerLookupDto, { writer }: Call) {
+    const { lookupId, status, error, retryAfterMs } = request;
+    return this.payloads.packReceipt(writer.name, request, (receipt) => {
+      this.pools.reconcilerOf(writer).answerLookup(lookupId, { status, error, retryAfterMs, ...receipt });
+      return Promise.resolve(nothing());
+    });
+  }
+
+  @Operation('GetEffect', EffectDto)
+  async get({ key }: EffectDto, { writer }: Call) {
+    const [effect, whileUnknown] = await writer.read((pool, context) => {
+      const live = findEffect(pool, key, context);
+      const copy = { ...live, attempts: [...live.attempts], evidence: [...live.evidence] };
+      return [copy, this.whileUnknown(pool, live, context.now)] as const;
+    });
+    return this.payloads.unpack(writer.name, (open) => ({ ...effectView(effect, open), ...whileUnknown }));
+  }
+
+  @Operation('ListEffects', ListEffectsDto)
+  async list(query: ListEffectsDto, { writer }: Call) {
+    const { readModel } = await writer.projections();
+    const { items, next } = await readModel.effects({ ...query, from: msOf(query.from), until: msOf(query.until) });
+    return writer.read((pool, { now }) => ({
+      items: items.map((effect) => ({ ...effectView(effect, openIfInline), ...this.whileUnknown(pool, effect, now) })),
+      next,
+    }));
+  }
+
+  private whileUnknown(pool: Pool, { key, state, since }: Effect, now: number) {
+    if (state !== 'UNKNOWN') return undefined;
+    // A row of the projections may have been settled, and even forgotten, since it was read.
+    const live = pool.effects.get(key);
+    const why = live?.state === 'UNKNOWN' ? whyUnsettled(pool, live, this.pools.surroundings(now)) : undefined;
+    return { ageMs: ageMs(since, now), needsOperator: why?.detail };
+  }
+}

@@ -1,0 +1,32 @@
+import type { Attention } from '#domain';
+import type { Listing } from '#projections';
+import { invalid } from '../validation/shape.js';
+import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
+
+// Paging for the two lists that do not come from the projections.
+
+const notACursor = () => invalid('after must be the "next" of the page before.');
+
+export function pageOfRevisions(length: number, { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<number> {
+  if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
+  const first = after === undefined ? 0 : Number(after) + 1;
+  const items = Array.from({ length: Math.min(limit, length - first) }, (_, index) => first + index);
+  return { items, next: first + limit < length ? String(items.at(-1)) : undefined };
+}
+
+/** It sorts as the list does, so a cursor keeps its place while items come and go. */
+const placeOf = ({ since, runId, key = '', reason }: Attention) =>
+  [String(since).padStart(16, '0'), runId, key, reason].join('\n');
+
+export function pageOfAttention(all: Attention[], { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<Attention> {
+  const last = Buffer.from(after ?? '', 'base64url').toString();
+  if (after !== undefined && !/^\d{16}\n/.test(last)) throw notACursor();
+  const rest = all
+    .map((item) => ({ item, place: placeOf(item) }))
+    .filter(({ place }) => place > last)
+    .sort((a, b) => (a.place < b.place ? -1 : 1));
+  return {
+    items: rest.slice(0, limit).map(({ item }) => item),
+    next: rest.length > limit ? Buffer.from(rest[limit - 1]!.place).toString('base64url') : undefined,
+  };
+}

@@ -1,0 +1,65 @@
+import { Controller } from '@nestjs/common';
+import { cancelRun, findRun, releaseRun, sendSignal, submitRun, type Run } from '#domain';
+import { digestOf } from '#protocol';
+import { Operation, type Call } from '../calls/operation.js';
+import { openIfInline, Payloads } from '../pools/payloads.js';
+import { RunDto } from './common.dto.js';
+import { AwaitRunDto, CancelRunDto, ListRunsDto, ReleaseRunDto, SendSignalDto, SubmitRunDto } from './runs.dto.js';
+import { nothing, runView } from './views.js';
+
+const hasEnded = (run: Run) => run.end !== undefined;
+
+/** Runs as their submitters and operators see them. */
+@Controller()
+export class RunsController {
+  constructor(private readonly payloads: Payloads) {}
+
+  @Operation('SubmitRun', SubmitRunDto, { createsPool: true })
+  submit(request: SubmitRunDto, { writer, caller }: Call) {
+    const { runId, type, maxAttempts, retryDelayMs, concurrencyKey } = request;
+    return this.payloads.pack(writer.name, request.input, 'input', (input) => {
+      const inputDigest = digestOf(request.input);
+      const command = { runId, type, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey };
+      return writer.execute(submitRun, command, caller.actor);
+    });
+  }
+
+  @Operation('SendSignal', SendSignalDto)
+  signal(request: SendSignalDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, request.value, 'value', (value) =>
+      writer.execute(sendSignal, { ...request, value, digest: digestOf(request.value) }, caller.actor).then(nothing),
+    );
+  }
+
+  @Operation('CancelRun', CancelRunDto)
+  cancel(request: CancelRunDto, { writer, caller }: Call) {
+    return writer.execute(cancelRun, request, caller.actor);
+  }
+
+  @Operation('ReleaseRun', ReleaseRunDto)
+  release({ runId, reason, operator }: ReleaseRunDto, { writer, caller }: Call) {
+    return writer.execute(releaseRun, { runId, reason, operator: operator ?? caller.actor }, caller.actor);
+  }
+
+  @Operation('GetRun', RunDto)
+  async get({ runId }: RunDto, { writer }: Call) {
+    const run = await writer.read((pool, context) => {
+      const live = findRun(pool, runId, context);
+      return { ...live, open: [...live.open] };
+    });
+    return this.payloads.unpack(writer.name, (open) => runView(run, open));
+  }
+
+  @Operation('AwaitRun', AwaitRunDto)
+  async result({ runId, waitMs }: AwaitRunDto, { writer, caller }: Call) {
+    const { state, output, error } = await writer.awaitRun(runId, hasEnded, caller, waitMs);
+    return this.payloads.unpack(writer.name, (open) => ({ state, output: open(output), error }));
+  }
+
+  @Operation('ListRuns', ListRunsDto)
+  async list(query: ListRunsDto, { writer }: Call) {
+    const { readModel } = await writer.projections();
+    const { items, next } = await readModel.runs(query);
+    return { items: items.map((run) => runView(run, openIfInline)), next };
+  }
+}

@@ -1,0 +1,57 @@
+import { Module, type DynamicModule } from '@nestjs/common';
+import { APP_FILTER, DiscoveryModule } from '@nestjs/core';
+import { BlobStore } from '#event-log';
+import { AuditController } from './api/audit.controller.js';
+import { ClaimsController } from './api/claims.controller.js';
+import { EffectsController } from './api/effects.controller.js';
+import { RunsController } from './api/runs.controller.js';
+import { WorkersController } from './api/workers.controller.js';
+import { Dispatcher } from './calls/dispatcher.js';
+import { Forwarder } from './calls/forwarder.js';
+import { Operations } from './calls/operations.js';
+import { GrpcServer } from './grpc/grpc-server.js';
+import { HttpRoutes } from './http/http-routes.js';
+import { ProblemFilter } from './http/problem.filter.js';
+import { StatusController } from './http/status.controller.js';
+import { Log } from './observability/log.js';
+import { Metrics } from './observability/metrics.js';
+import { NotableEvents } from './observability/notable-events.js';
+import { Payloads } from './pools/payloads.js';
+import { Pools } from './pools/pools.js';
+import { Setup } from './setup.js';
+
+@Module({
+  imports: [DiscoveryModule],
+  controllers: [
+    WorkersController,
+    RunsController,
+    ClaimsController,
+    EffectsController,
+    AuditController,
+    StatusController,
+  ],
+  providers: [
+    Pools,
+    Payloads,
+    Operations,
+    Dispatcher,
+    Forwarder,
+    HttpRoutes,
+    GrpcServer,
+    Metrics,
+    NotableEvents,
+    { provide: APP_FILTER, useClass: ProblemFilter },
+  ],
+})
+export class AppModule {
+  static with(setup: Setup, log: Log): DynamicModule {
+    return {
+      module: AppModule,
+      providers: [
+        { provide: Setup, useValue: setup },
+        { provide: Log, useValue: log },
+        { provide: BlobStore, useValue: new BlobStore(setup.eventLog) },
+      ],
+    };
+  }
+}

@@ -1,0 +1,104 @@
+import { Injectable } from '@nestjs/common';
+import { effectNotFound, runNotFound, workerNotFound } from '#domain';
+import { noWriter, type Caller } from '#engine';
+import type { Method, wire } from '#protocol';
+import { sleep, systemRuntime } from '#runtime';
+import { Log } from '../observability/log.js';
+import { Metrics } from '../observability/metrics.js';
+import { Pools, type PoolWriter } from '../pools/pools.js';
+import { checkPoolName } from './callers.js';
+import { Forwarder } from './forwarder.js';
+import { Operations, type Served } from './operations.js';
+import { problemOf } from './problems.js';
+
+export type Answer = { response: object; problem?: undefined } | { problem: wire.Problem };
+
+/** How long a call goes on looking for a writer, beyond the time that it asked to wait. It covers a takeover. */
+const ROUTING_MS = 8000;
+const REROUTE_PAUSE_MS = 50;
+
+/** Takes a call from any transport to its operation. Its promises never reject. */
+@Injectable()
+export class Dispatcher {
+  constructor(
+    private readonly operations: Operations,
+    private readonly pools: Pools,
+    private readonly forwarder: Forwarder,
+    private readonly metrics: Metrics,
+    private readonly log: Log,
+  ) {}
+
+  /** Answers a call that came by itself, whichever replica writes its pool. */
+  async route(pool: string, served: Served, readInput: () => unknown, caller: Caller): Promise<Answer> {
+    try {
+      checkPoolName(pool);
+      const request: { waitMs?: number } = served.shape.read(readInput());
+      const waitsUntil = performance.now() + (request.waitMs ?? 0);
+      for (;;) {
+        const answer = await this.routeOnce(pool, served, request, caller, waitsUntil + ROUTING_MS);
+        const isOver = caller.hasHungUp || performance.now() + REROUTE_PAUSE_MS > waitsUntil + ROUTING_MS;
+        if (answer.problem?.code !== 'NO_WRITER' || isOver) return answer;
+        await sleep(systemRuntime, REROUTE_PAUSE_MS);
+        if (request.waitMs) request.waitMs = Math.max(0, Math.round(waitsUntil - performance.now()));
+      }
+    } catch (error) {
+      return this.failure(served.method, error);
+    }
+  }
+
+  /** Answers a call from a stream that has found its writer, or that its pool does not exist. */
+  answer(method: string, input: unknown, writer: PoolWriter | undefined, caller: Caller): Promise<Answer> {
+    let served: Served | undefined;
+    try {
+      served = this.operations.get(method);
+      return this.run(served, served.shape.read(input), writer, caller);
+    } catch (error) {
+      return Promise.resolve(this.failure(served?.method, error));
+    }
+  }
+
+  /** A call that will be refused as invalid must leave no pool behind. */
+  createsPool(method: string, input: unknown): boolean {
+    try {
+      const { createsPool, shape } = this.operations.get(method);
+      return createsPool && Boolean(shape.read(input));
+    } catch {
+      return false;
+    }
+  }
+
+  failure(method: Method | undefined, err: unknown): { problem: wire.Problem } {
+    const problem = problemOf(err);
+    if (problem.status === 500) this.log.error({ method, code: problem.code, err }, 'a call failed unexpectedly');
+    this.metrics.countCommand(method ?? 'none', problem.code);
+    return { problem };
+  }
+
+  private async routeOnce(pool: string, served: Served, request: object, caller: Caller, deadline: number) {
+    const route = await this.pools.engine.route(pool, served.createsPool);
+    if (!route || 'writer' in route) return this.run(served, request, route?.writer, caller);
+    const answer = await this.forwarder.call(pool, route, served.method, request, caller, deadline);
+    return answer ?? this.failure(served.method, noWriter(pool));
+  }
+
+  private run(served: Served, request: object, writer: PoolWriter | undefined, caller: Caller): Promise<Answer> {
+    const { method } = served;
+    const handled = writer ? served.handle(request, { writer, caller }) : Promise.resolve(withoutPool(method, request));
+    return handled.then(
+      (response) => {
+        this.metrics.countCommand(method, 'OK');
+        return { response };
+      },
+      (error) => this.failure(method, error),
+    );
+  }
+}
+
+/** A pool that does not exist answers as an empty one would. */
+function withoutPool(method: Method, { workerId, runId, key }: { workerId?: string; runId?: string; key?: string }) {
+  if (method.startsWith('List')) return { items: [] };
+  if (workerId !== undefined) throw workerNotFound(workerId);
+  if (runId !== undefined) throw runNotFound(runId);
+  if (key !== undefined) throw effectNotFound(key);
+  return {};
+}

@@ -1,0 +1,92 @@
+import { Client, credentials, Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
+import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import type { Caller } from '#engine';
+import { CHANNEL_OPTIONS, payloadText, POOL_HEADER, STREAM_METHOD, type Method, type Reply } from '#protocol';
+import { systemRuntime } from '#runtime';
+import { storableResult } from '../pools/payloads.js';
+import { Pools } from '../pools/pools.js';
+import type { Answer } from './dispatcher.js';
+
+/** Marks a stream from another replica, which is never forwarded again. Its value is what the stream stands for. */
+export const FORWARDED_HEADER = 'handback-forwarded';
+export type Forwarded = 'call' | 'stream';
+
+/** A writer that hands over sends its last replies well within this. One that froze never does. */
+const LAST_REPLIES_MS = 250;
+
+/** Opens streams to the replicas that write the pools for which this one stands by. */
+@Injectable()
+export class Forwarder implements OnApplicationShutdown {
+  private readonly clients = new Map<string, Client>();
+
+  constructor(private readonly pools: Pools) {}
+
+  /** The stream ends when `route` no longer holds, and at once when `caller` hangs up. Wait for its `status` event. */
+  open(pool: string, route: { address: string }, what: Forwarded, caller: Caller): ClientDuplexStream<string, string> {
+    const { engine } = this.pools;
+    const { path, requestSerialize, responseDeserialize } = STREAM_METHOD;
+    const metadata = new Metadata();
+    metadata.set(POOL_HEADER, pool);
+    metadata.set(FORWARDED_HEADER, what);
+    const client = this.clientFor(route.address);
+    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
+    const cancel = () => stream.cancel();
+    const checkRoute = () => {
+      if (engine.currentRoute(pool) === route) return;
+      stream.end();
+      cleanUps.push(systemRuntime.after(LAST_REPLIES_MS, cancel));
+    };
+    const cleanUps = [engine.onRouteChange(pool, checkRoute), caller.onHangUp(cancel)];
+    stream.on('status', () => cleanUps.forEach((cleanUp) => cleanUp()));
+    // However it ended, the next step is to look for the writer again.
+    stream.on('error', () => {});
+    return stream;
+  }
+
+  /**
+   * Resolves with nothing if the writer did not answer. Each call has a stream of its own on a shared connection, so
+   * that a long poll whose client has gone is granted nothing.
+   */
+  call(pool: string, route: { address: string }, method: Method, request: object, caller: Caller, deadline: number) {
+    const batch = JSON.stringify([[1, method, sendable(request)]]);
+    const stream = this.open(pool, route, 'call', caller);
+    const cancelTimer = systemRuntime.after(caller.hasHungUp ? 0 : deadline - performance.now(), () => stream.cancel());
+    return new Promise<string | undefined>((resolve) => {
+      stream.once('data', resolve).once('end', resolve).write(batch);
+    }).then((replies): Answer | undefined => {
+      cancelTimer();
+      stream.end();
+      if (replies === undefined) return undefined;
+      const [[, response, problem]] = JSON.parse(replies) as [Reply];
+      return problem ? { problem } : { response: response as object };
+    });
+  }
+
+  onApplicationShutdown(): void {
+    for (const client of this.clients.values()) client.close();
+  }
+
+  private clientFor(address: string): Client {
+    const known = this.clients.get(address);
+    if (known) return known;
+    const writers = new Set(this.pools.engine.status().pools.map(({ writerAddress }) => writerAddress));
+    for (const [old, client] of this.clients) if (!writers.has(old) && this.clients.delete(old)) client.close();
+    const client = new Client(address, credentials.createInsecure(), {
+      ...CHANNEL_OPTIONS,
+      'grpc.initial_reconnect_backoff_ms': 50,
+      'grpc.max_reconnect_backoff_ms': 250,
+      'grpc.keepalive_time_ms': 5000,
+      'grpc.keepalive_timeout_ms': 5000,
+    });
+    this.clients.set(address, client);
+    return client;
+  }
+}
+
+/** A payload that the writer would refuse, or drop from an outcome, may not even fit in a batch. */
+function sendable(request: object): object {
+  const sent =
+    'resultError' in request ? { ...request, ...storableResult(request as { resultError?: string }) } : request;
+  for (const [field, value] of Object.entries(sent)) payloadText(value, field);
+  return sent;
+}

@@ -1,0 +1,89 @@
+import { status } from '@grpc/grpc-js';
+import type { RefusalCode } from '#domain';
+import type { Unavailable } from '#engine';
+import type { ProjectionFailure } from '#projections';
+import type { wire } from '#protocol';
+
+interface Kind {
+  http: number;
+  grpc: status;
+  retryable?: boolean;
+}
+
+const INVALID: Kind = { http: 400, grpc: status.INVALID_ARGUMENT };
+const NOT_FOUND: Kind = { http: 404, grpc: status.NOT_FOUND };
+const REFUSED: Kind = { http: 409, grpc: status.FAILED_PRECONDITION };
+const TOO_LARGE: Kind = { http: 413, grpc: status.INVALID_ARGUMENT };
+const BROKEN: Kind = { http: 500, grpc: status.INTERNAL };
+const NOT_NOW: Kind = { http: 503, grpc: status.UNAVAILABLE, retryable: true };
+
+/** Every code that a call can be answered with. */
+export const PROBLEMS = {
+  INVALID_REQUEST: INVALID,
+  MALFORMED_JSON: INVALID,
+  MALFORMED_BATCH: INVALID,
+  PAYLOAD_TOO_DEEP: INVALID,
+  PAYLOAD_TOO_LARGE: TOO_LARGE,
+  REQUEST_TOO_LARGE: TOO_LARGE,
+  ROUTE_NOT_FOUND: { http: 404, grpc: status.UNIMPLEMENTED },
+  METHOD_NOT_ALLOWED: { http: 405, grpc: status.UNIMPLEMENTED },
+
+  WORKER_NOT_FOUND: NOT_FOUND,
+  RUN_NOT_FOUND: NOT_FOUND,
+  EFFECT_NOT_FOUND: NOT_FOUND,
+  WAIT_NOT_FOUND: NOT_FOUND,
+  WORKER_NOT_ACCEPTING: REFUSED,
+  WORKER_NOT_QUIESCED: REFUSED,
+  RUN_ID_TAKEN: REFUSED,
+  RUN_ENDED: REFUSED,
+  RUN_HELD: REFUSED,
+  RUN_TOO_LARGE: REFUSED,
+  RUN_HAS_UNKNOWN_EFFECT: REFUSED,
+  CALL_IN_FLIGHT: REFUSED,
+  STALE_TOKEN: REFUSED,
+  SIGNAL_ALREADY_SENT: REFUSED,
+  WAIT_ELAPSED: REFUSED,
+  EFFECT_INPUT_CHANGED: REFUSED,
+  EFFECT_NOT_UNKNOWN: REFUSED,
+  WRONG_ATTEMPT: REFUSED,
+  ATTEMPT_CLOSED: REFUSED,
+  SESSION_BUSY: REFUSED,
+  SESSION_NOT_HELD: REFUSED,
+  TOO_MANY_POOLS: REFUSED,
+
+  OVERLOADED: { http: 429, grpc: status.RESOURCE_EXHAUSTED, retryable: true },
+  NO_WRITER: NOT_NOW,
+  STORE_UNAVAILABLE: NOT_NOW,
+  STORE_ACCESS_DENIED: NOT_NOW,
+  STORE_FULL: { http: 507, grpc: status.RESOURCE_EXHAUSTED, retryable: true },
+  PROJECTIONS_UNAVAILABLE: NOT_NOW,
+
+  PROJECTIONS_CORRUPT: BROKEN,
+  PROJECTIONS_FAILED: BROKEN,
+  BLOB_MISSING: BROKEN,
+  BLOB_DAMAGED: BROKEN,
+  INTERNAL: BROKEN,
+} satisfies Record<string, Kind> & Record<RefusalCode | Unavailable['code'] | ProjectionFailure, Kind>;
+
+export type ProblemCode = keyof typeof PROBLEMS;
+
+const isProblemCode = (code: unknown): code is ProblemCode => typeof code === 'string' && Object.hasOwn(PROBLEMS, code);
+
+export function problem(code: ProblemCode, detail: string): wire.Problem {
+  const { http, retryable = false }: Kind = PROBLEMS[code];
+  const title = code[0] + code.slice(1).toLowerCase().replaceAll('_', ' ');
+  return { type: `urn:handback:problem:${code}`, title, status: http, detail, code, retryable };
+}
+
+/** The message of an error that we did not expect may hold anything, so it goes to the log alone. */
+export function problemOf(error: unknown): wire.Problem {
+  const { code, message } = Object(error) as { code?: unknown; message: string };
+  if (isProblemCode(code)) return problem(code, message);
+  return problem('INTERNAL', 'The control plane met an unexpected error, and logged it. The command may be recorded.');
+}
+
+/** A writer of a later release may answer with a code that this one lacks. */
+export function grpcStatusOf({ code, retryable }: wire.Problem): status {
+  if (isProblemCode(code)) return PROBLEMS[code].grpc;
+  return retryable ? status.UNAVAILABLE : status.UNKNOWN;
+}

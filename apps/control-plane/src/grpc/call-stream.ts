@@ -1,0 +1,223 @@
+import type { ServerDuplexStream } from '@grpc/grpc-js';
+import { noWriter, type Caller } from '#engine';
+import { DEFAULT_POOL, HandbackError, PING, POOL_HEADER, STREAM_METHOD, type Call, type wire } from '#protocol';
+import { systemRuntime, type Cancel } from '#runtime';
+import { checkPoolName, newCaller } from '../calls/callers.js';
+import type { Answer, Dispatcher } from '../calls/dispatcher.js';
+import { FORWARDED_HEADER, type Forwarder } from '../calls/forwarder.js';
+import type { PoolRoute, Pools, PoolWriter } from '../pools/pools.js';
+import { grpcError } from './grpc-error.js';
+import { Replies } from './replies.js';
+
+export type GrpcStream = ServerDuplexStream<Buffer, string>;
+
+interface Batch {
+  text: string;
+  calls: Call[];
+  /** How many of them have been begun. */
+  begun: number;
+}
+
+/** Past either, the stream is not read until calls have been answered. */
+const MAX_CALLS_IN_FLIGHT = 4096;
+const MAX_BACKLOG_CHARS = 4 * 2 ** 20;
+/** Polls can last a minute. To stop reading for them would hold up heartbeats, so those past this are refused. */
+const MAX_LONG_POLLS = 100_000;
+/** Another replica may be able to serve what this one cannot. The pause keeps a client from dialling in a tight loop. */
+const GIVE_UP_AFTER_MS = 1000;
+const LAST_REPLIES_MS = 2000;
+
+/**
+ * One client's batched stream. Its first calls find the pool's route, and it keeps that route: it hands calls to the
+ * writer here, or is piped to the writer's replica. When the route changes it ends, and the client dials again.
+ */
+export class CallStream {
+  private readonly pool: string;
+  private readonly isForwarded: boolean;
+  private readonly caller: Caller;
+  private readonly replies: Replies;
+  private readonly backlog: Batch[] = [];
+  private readonly cleanUps: Cancel[] = [];
+  private route?: PoolRoute;
+  private upstream?: ReturnType<Forwarder['open']>;
+  private backlogChars = 0;
+  private callsInFlight = 0;
+  private longPolls = 0;
+  private isRouting = false;
+  private isGivingUp = false;
+  private hasSentAll = false;
+  private isEnding = false;
+
+  constructor(
+    private readonly stream: GrpcStream,
+    private readonly pools: Pools,
+    private readonly dispatcher: Dispatcher,
+    private readonly forwarder: Forwarder,
+  ) {
+    const header = (name: string) => stream.metadata.get(name)[0]?.toString();
+    this.pool = header(POOL_HEADER) || DEFAULT_POOL;
+    this.isForwarded = header(FORWARDED_HEADER) !== undefined;
+    this.caller = newCaller({ keepsWorkers: header(FORWARDED_HEADER) !== 'call' });
+    this.replies = new Replies(stream, () => this.advance());
+  }
+
+  serve(): void {
+    const { stream, pools } = this;
+    stream.on('close', () => this.close());
+    stream.on('drain', () => this.advance());
+    stream.on('data', (bytes: Buffer) => this.orRefuse(() => this.receive(bytes)));
+    stream.on('end', () => {
+      this.hasSentAll = true;
+      this.advance();
+    });
+    const checkRoute = () => {
+      if (pools.isStopping || (this.route && pools.engine.currentRoute(this.pool) !== this.route)) this.finish();
+    };
+    this.cleanUps.push(pools.engine.onRouteChange(this.pool, checkRoute));
+    this.orRefuse(() => checkPoolName(this.pool));
+    checkRoute();
+  }
+
+  private receive(bytes: Buffer): void {
+    if (this.isEnding) return;
+    const { text, calls } = parseBatch(bytes);
+    // A piped stream leaves pings to the writer, so that the client notices when that has frozen.
+    if (calls.length === 0 && !this.upstream) this.replies.write(PING);
+    else {
+      this.backlog.push({ text, calls, begun: 0 });
+      this.backlogChars += text.length;
+    }
+    this.advance();
+  }
+
+  /** Does whatever has become possible. Everything that can unblock the stream calls this. */
+  private advance(): void {
+    const { stream, route, upstream, backlog } = this;
+    if (upstream) this.pipeBacklog(upstream);
+    else if (route && 'writer' in route) this.beginBacklog(route.writer);
+    else if (backlog.length > 0 && !this.isRouting) void this.findRoute();
+    if (this.backlogChars > MAX_BACKLOG_CHARS || stream.writableNeedDrain) stream.pause();
+    else stream.resume();
+    if (backlog.length > 0 || !(this.hasSentAll || this.isEnding)) return;
+    if (upstream) return void upstream.end();
+    this.caller.hangUp();
+    if (this.callsInFlight + this.longPolls === 0) this.replies.end();
+  }
+
+  private beginBacklog(writer: PoolWriter): void {
+    for (let batch; (batch = this.backlog[0]); this.dropOldest()) {
+      while (batch.begun < batch.calls.length) {
+        if (this.callsInFlight >= MAX_CALLS_IN_FLIGHT || this.stream.writableNeedDrain) return;
+        this.begin(batch.calls[batch.begun++]!, writer);
+      }
+    }
+  }
+
+  private begin([id, method, input]: Call, writer: PoolWriter | undefined): void {
+    const isLongPoll = Boolean((input as { waitMs?: unknown } | undefined)?.waitMs);
+    if (isLongPoll && this.longPolls >= MAX_LONG_POLLS) {
+      const tooMany = new HandbackError('OVERLOADED', `This stream has ${MAX_LONG_POLLS} calls waiting. Try again.`);
+      return this.reply(id, this.dispatcher.failure(undefined, tooMany));
+    }
+    if (isLongPoll) this.longPolls++;
+    else this.callsInFlight++;
+    void this.dispatcher.answer(method, input, writer, this.caller).then((answer) => {
+      if (isLongPoll) this.longPolls--;
+      else this.callsInFlight--;
+      this.reply(id, answer);
+    });
+  }
+
+  private reply(id: number, answer: Answer): void {
+    if (answer.problem) this.noteProblem(answer.problem);
+    this.replies.add(id, answer);
+  }
+
+  private noteProblem({ code }: wire.Problem): void {
+    if (this.isGivingUp || this.isEnding || (code !== 'NO_WRITER' && code !== 'STORE_UNAVAILABLE')) return;
+    this.isGivingUp = true;
+    this.cleanUps.push(systemRuntime.after(GIVE_UP_AFTER_MS, () => this.finish()));
+  }
+
+  private async findRoute(): Promise<void> {
+    const { pool, dispatcher } = this;
+    const count = this.backlog.length;
+    const calls = this.backlog.flatMap((batch) => batch.calls);
+    const answerAll = (answer: (call: Call) => void) => {
+      if (this.isEnding) return;
+      for (let left = count; left > 0; left--) this.dropOldest();
+      calls.forEach(answer);
+    };
+    this.isRouting = true;
+    try {
+      const create = calls.some(([, method, input]) => dispatcher.createsPool(method, input));
+      const route = await this.pools.engine.route(pool, create);
+      if (route && 'address' in route && this.isForwarded) throw noWriter(pool);
+      if (!route) answerAll((call) => this.begin(call, undefined));
+      else if (route === this.pools.engine.currentRoute(pool) && !this.isEnding) this.keep(route);
+    } catch (error) {
+      const failure = dispatcher.failure(undefined, error);
+      answerAll(([id]) => this.reply(id, failure));
+    }
+    this.isRouting = false;
+    this.advance();
+  }
+
+  private keep(route: PoolRoute): void {
+    this.route = route;
+    if ('writer' in route) return;
+    const upstream = (this.upstream = this.forwarder.open(this.pool, route, 'stream', this.caller));
+    upstream.on('data', (batch: string) => this.replies.write(batch) || upstream.pause());
+    upstream.on('drain', () => this.advance());
+    upstream.on('end', () => this.replies.end());
+    this.stream.on('drain', () => upstream.resume());
+  }
+
+  private pipeBacklog(upstream: NonNullable<CallStream['upstream']>): void {
+    while (this.backlog.length > 0 && !upstream.writableNeedDrain) upstream.write(this.dropOldest().text);
+  }
+
+  private dropOldest(): Batch {
+    const batch = this.backlog.shift()!;
+    this.backlogChars -= batch.text.length;
+    return batch;
+  }
+
+  /** Begins nothing more, and ends the stream once what was begun is answered. The client sends the rest again. */
+  private finish(): void {
+    if (this.isEnding) return;
+    this.isEnding = true;
+    this.backlog.length = this.backlogChars = 0;
+    this.cleanUps.push(systemRuntime.after(LAST_REPLIES_MS, () => this.replies.end()));
+    this.advance();
+  }
+
+  private orRefuse(action: () => void): void {
+    try {
+      action();
+    } catch (error) {
+      this.replies.end(grpcError(this.dispatcher.failure(undefined, error).problem));
+      this.close();
+    }
+  }
+
+  private close(): void {
+    this.finish();
+    this.caller.hangUp();
+    for (const cleanUp of this.cleanUps) cleanUp();
+  }
+}
+
+function parseBatch(bytes: Buffer): { text: string; calls: Call[] } {
+  try {
+    const text = STREAM_METHOD.requestDeserialize(bytes);
+    const calls: unknown = JSON.parse(text);
+    if (Array.isArray(calls) && calls.every(isCall)) return { text, calls };
+  } catch {
+    // The parser's own message would quote the batch.
+  }
+  throw new HandbackError('MALFORMED_BATCH', 'A batch must be a JSON array of calls, each [id, "Method", request].');
+}
+
+const isCall = (it: unknown): it is Call =>
+  Array.isArray(it) && Number.isSafeInteger(it[0]) && typeof it[1] === 'string';

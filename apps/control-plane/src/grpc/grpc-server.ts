@@ -1,0 +1,100 @@
+import type { Socket } from 'node:net';
+import { Server, ServerCredentials, type sendUnaryData, type ServerUnaryCall } from '@grpc/grpc-js';
+import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
+import { HealthImplementation } from 'grpc-health-check';
+import { DEFAULT_POOL, MAX_REQUEST_BYTES, POOL_HEADER, STREAM_METHOD } from '#protocol';
+import { newCaller } from '../calls/callers.js';
+import { Dispatcher } from '../calls/dispatcher.js';
+import { Forwarder } from '../calls/forwarder.js';
+import { Operations, type Served } from '../calls/operations.js';
+import { Pools } from '../pools/pools.js';
+import { rpcOf, SERVICE } from '../proto.js';
+import { invalid } from '../validation/shape.js';
+import { CallStream, type GrpcStream } from './call-stream.js';
+import { grpcError } from './grpc-error.js';
+import { MessageCodec } from './message-codec.js';
+
+const HEALTH_POLL_MS = 100;
+
+// Handlers decode for themselves: grpc-js would answer a malformed message with INTERNAL, and no code of ours.
+const asBytes = (bytes: Buffer) => bytes;
+
+/** Serves each operation as a unary call and on the stream, with reflection and the health service. */
+@Injectable()
+export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown {
+  private readonly server = new Server({
+    'grpc.max_receive_message_length': MAX_REQUEST_BYTES,
+    'grpc.enable_channelz': 0,
+    'grpc.keepalive_time_ms': 60_000,
+    'grpc-node.flow_control_window': 4 * 2 ** 20,
+  });
+  private readonly injector = this.server.createConnectionInjector(ServerCredentials.createInsecure());
+  private readonly health = new HealthImplementation();
+  private readonly healthPoll = setInterval(() => this.updateHealth(), HEALTH_POLL_MS).unref();
+  private wasReady?: boolean;
+
+  constructor(
+    private readonly operations: Operations,
+    private readonly pools: Pools,
+    private readonly dispatcher: Dispatcher,
+    private readonly forwarder: Forwarder,
+  ) {}
+
+  onApplicationBootstrap(): void {
+    const { server, pools, dispatcher, forwarder } = this;
+    for (const served of this.operations.all) this.addUnary(served);
+    const serveStream = (stream: GrpcStream) => new CallStream(stream, pools, dispatcher, forwarder).serve();
+    server.register(STREAM_METHOD.path, serveStream, STREAM_METHOD.responseSerialize, asBytes, 'bidi');
+    this.updateHealth();
+    this.health.addToServer(server);
+  }
+
+  accept(socket: Socket): void {
+    this.injector.injectConnection(socket);
+  }
+
+  /** Tells clients to open no more calls. Each connection closes when its last call has ended. */
+  goAway(): void {
+    this.updateHealth();
+    this.server.tryShutdown(() => {});
+  }
+
+  onApplicationShutdown(): void {
+    clearInterval(this.healthPoll);
+    this.server.forceShutdown();
+  }
+
+  private addUnary(served: Served): void {
+    const { resolvedRequestType, resolvedResponseType } = rpcOf(served.method);
+    const [requests, responses] = [new MessageCodec(resolvedRequestType!), new MessageCodec(resolvedResponseType!)];
+    const decode = (bytes: Buffer) => {
+      try {
+        return requests.decode(bytes);
+      } catch {
+        return undefined;
+      }
+    };
+    const handle = async (call: ServerUnaryCall<Buffer, object>, respond: sendUnaryData<object>) => {
+      const caller = newCaller();
+      call.once('cancelled', () => caller.hangUp());
+      const message = decode(call.request);
+      const { pool, ...input } = message ?? {};
+      const name = (pool as string) || call.metadata.get(POOL_HEADER)[0]?.toString() || DEFAULT_POOL;
+      const answer = message
+        ? await this.dispatcher.route(name, served, () => input, caller)
+        : this.dispatcher.failure(served.method, invalid(`The message is not a ${resolvedRequestType!.name}.`));
+      if (answer.problem) respond(grpcError(answer.problem));
+      else respond(null, answer.response);
+    };
+    const encode = (response: object) => responses.encode(response) as Buffer;
+    // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the dispatcher never rejects
+    this.server.register(`/${SERVICE}/${served.method}`, handle, encode, asBytes, 'unary');
+  }
+
+  private updateHealth(): void {
+    const { ready } = this.pools.engine.status();
+    if (ready === this.wasReady) return;
+    this.wasReady = ready;
+    for (const service of ['', SERVICE]) this.health.setStatus(service, ready ? 'SERVING' : 'NOT_SERVING');
+  }
+}

@@ -1,0 +1,74 @@
+import protobuf, { type Reader, type Writer } from 'protobufjs';
+import { MAX_PAYLOAD_DEPTH } from '#protocol';
+
+// google.protobuf.Value, straight from and to JSON values. protobufjs's own decoder stops short of the depth that a
+// payload may have, and fails the whole call where an outcome must still be recorded.
+
+const tag = (field: number, wireType: number) => (field << 3) | wireType;
+const [NULL, NUMBER, STRING, BOOL, STRUCT, LIST] = [tag(1, 0), tag(2, 1), tag(3, 2), tag(4, 0), tag(5, 2), tag(6, 2)];
+/** A list's item or a struct's entry, and an entry's key and value. */
+const [ITEM, KEY, VALUE] = [tag(1, 2), tag(1, 2), tag(2, 2)];
+
+/** UTF-8 cannot hold a lone surrogate, and strict decoders refuse a message that tries. */
+export const wellFormed = (text: string): string => text.replace(/\p{Cs}/gu, '\ufffd');
+
+export const encodeValue = (value: unknown): Uint8Array => write(value, protobuf.Writer.create()).finish();
+
+export function decodeValue(bytes: Uint8Array): unknown {
+  return read(protobuf.Reader.create(bytes), bytes.length, 0);
+}
+
+function write(value: unknown, writer: Writer): Writer {
+  if (typeof value === 'string') return writer.uint32(STRING).string(wellFormed(value));
+  if (typeof value === 'boolean') return writer.uint32(BOOL).bool(value);
+  if (Number.isFinite(value)) return writer.uint32(NUMBER).double(value as number);
+  if (typeof value !== 'object' || value === null) return writer.uint32(NULL).uint32(0);
+  writer.uint32(Array.isArray(value) ? LIST : STRUCT).fork();
+  if (Array.isArray(value)) for (const item of value) write(item, writer.uint32(ITEM).fork()).ldelim();
+  else {
+    for (const [key, item] of Object.entries(value)) {
+      writer.uint32(ITEM).fork().uint32(KEY).string(wellFormed(key));
+      write(item, writer.uint32(VALUE).fork()).ldelim().ldelim();
+    }
+  }
+  return writer.ldelim();
+}
+
+function read(reader: Reader, end: number, depth: number): unknown {
+  let value: unknown = null;
+  // What has been read by now is enough for the payload to be refused as too deep.
+  if (depth > MAX_PAYLOAD_DEPTH) reader.skip(end - reader.pos);
+  while (reader.pos < end) {
+    const field = reader.uint32();
+    if (field === NUMBER) value = reader.double();
+    else if (field === STRING) value = reader.string();
+    else if (field === BOOL) value = reader.bool();
+    else if (field === LIST) value = readItems(reader, () => read(reader, endOfNext(reader), depth + 1));
+    else if (field === STRUCT) value = Object.fromEntries(readItems(reader, () => readEntry(reader, depth + 1)));
+    else reader.skipType(field & 7);
+  }
+  return value;
+}
+
+function readItems<Item>(reader: Reader, readItem: () => Item): Item[] {
+  const items: Item[] = [];
+  for (const end = endOfNext(reader); reader.pos < end;) {
+    const field = reader.uint32();
+    if (field === ITEM) items.push(readItem());
+    else reader.skipType(field & 7);
+  }
+  return items;
+}
+
+function readEntry(reader: Reader, depth: number): [string, unknown] {
+  const entry: [string, unknown] = ['', null];
+  for (const end = endOfNext(reader); reader.pos < end;) {
+    const field = reader.uint32();
+    if (field === KEY) entry[0] = reader.string();
+    else if (field === VALUE) entry[1] = read(reader, endOfNext(reader), depth);
+    else reader.skipType(field & 7);
+  }
+  return entry;
+}
+
+const endOfNext = (reader: Reader): number => reader.uint32() + reader.pos;

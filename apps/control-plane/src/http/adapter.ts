@@ -1,0 +1,45 @@
+import { STATUS_CODES } from 'node:http';
+import type { Duplex } from 'node:stream';
+import { FastifyAdapter } from '@nestjs/platform-fastify';
+import type { FastifyReply, FastifyServerOptions } from 'fastify';
+import { MAX_REQUEST_BYTES, type wire } from '#protocol';
+import { problem } from '../calls/problems.js';
+
+export const PROBLEM_JSON = 'application/problem+json';
+
+export function sendProblem(reply: FastifyReply, body: wire.Problem): FastifyReply {
+  if (body.retryable) reply.header('retry-after', '1');
+  return reply.status(body.status).type(PROBLEM_JSON).send(JSON.stringify(body));
+}
+
+export function newHttpAdapter(): FastifyAdapter {
+  const options: FastifyServerOptions = {
+    bodyLimit: MAX_REQUEST_BYTES,
+    // It bounds the upload, and not the wait for an answer.
+    requestTimeout: 120_000,
+    // So that a name that is too long is refused as that, and not as an unknown route.
+    routerOptions: { maxParamLength: Number.MAX_SAFE_INTEGER },
+    return503OnClosing: false,
+    frameworkErrors: (_error, _request, reply) =>
+      void sendProblem(reply, problem('INVALID_REQUEST', 'The path is malformed. Percent-encode each name as UTF-8.')),
+    clientErrorHandler: refuseMalformedHttp,
+  };
+  const adapter = new FastifyAdapter({ ...options, skipMiddie: true });
+  const fastify = adapter.getInstance();
+  // Every body is JSON, whatever its content type says: curl calls it a form unless told otherwise.
+  fastify.removeAllContentTypeParsers();
+  fastify.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+  return adapter;
+}
+
+function refuseMalformedHttp({ code }: { code: string }, socket: Duplex): void {
+  if (!socket.writable) return void socket.destroy();
+  const refusal =
+    code === 'HPE_HEADER_OVERFLOW'
+      ? problem('REQUEST_TOO_LARGE', 'The URL and headers are too large. Shorten them.')
+      : problem('INVALID_REQUEST', `This is not a whole HTTP/1.1 request (${code}). gRPC has a port of its own.`);
+  const body = JSON.stringify(refusal);
+  const head = `HTTP/1.1 ${refusal.status} ${STATUS_CODES[refusal.status]}\r\nconnection: close`;
+  const response = `${head}\r\ncontent-type: ${PROBLEM_JSON}\r\ncontent-length: ${body.length}\r\n\r\n${body}`;
+  socket.end(response, () => socket.destroy());
+}

@@ -1,0 +1,86 @@
+import { join } from 'node:path';
+import { getHeapStatistics } from 'node:v8';
+import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
+import { Subject } from 'rxjs';
+import type { Surroundings } from '#domain';
+import { Engine, SnapshotFiles, type Route, type Writer } from '#engine';
+import { Projections, type PoolProjections } from '#projections';
+import { ProviderLimits, Reconciler } from '#reconciler';
+import { systemRuntime as runtime } from '#runtime';
+import { Log } from '../observability/log.js';
+import { Setup } from '../setup.js';
+import { configuredLookups } from './lookups.js';
+import { Payloads } from './payloads.js';
+
+export type PoolWriter = Writer<PoolProjections>;
+export type PoolRoute = Route<PoolProjections>;
+
+const HEAP_SAMPLE_MS = 250;
+/** Of the heap's limit. The rest is for finishing the runs that it holds. */
+const SHORT_OF_MEMORY_ABOVE = 0.75;
+
+/** This replica's engine, with what each of its writers needs around it. */
+@Injectable()
+export class Pools implements OnApplicationShutdown {
+  readonly engine: Engine<PoolProjections>;
+  /** Each writer that this replica starts, before its first commit. */
+  readonly newWriters = new Subject<PoolWriter>();
+  isStopping = false;
+  private readonly projections: Projections;
+  private readonly reconcilers = new WeakMap<PoolWriter, Reconciler>();
+  private readonly looksUp: Surroundings['looksUp'];
+  private readonly heapSampler = setInterval(() => this.sampleHeap(), HEAP_SAMPLE_MS).unref();
+  private isShortOfMemory = false;
+
+  constructor({ eventLog, config, dataDir, advertise }: Setup, payloads: Payloads, logger: Log) {
+    const limits = new ProviderLimits(runtime, config.providers);
+    const lookups = configuredLookups(config, payloads);
+    this.looksUp = (type) => lookups.types.has(type);
+    this.projections = new Projections(join(dataDir, 'projections'), {
+      onError: ({ code, message }, pool) => logger.error({ pool, code }, message),
+    });
+    this.engine = new Engine(
+      { log: eventLog, runtime, settings: config.settings, logger, isShortOfMemory: () => this.isShortOfMemory },
+      {
+        address: advertise,
+        snapshots: new SnapshotFiles(join(dataDir, 'snapshots')),
+        openReadModel: (pool) => this.projections.open(pool),
+        onWriter: (writer) => {
+          const reconciler = new Reconciler(writer, { runtime, logger, limits, lookups: lookups.for(writer.name) });
+          this.reconcilers.set(writer, reconciler);
+          this.newWriters.next(writer);
+        },
+      },
+    );
+  }
+
+  get writers(): PoolWriter[] {
+    return this.engine.status().pools.flatMap(({ pool }) => {
+      const route = this.engine.currentRoute(pool);
+      return route && 'writer' in route ? [route.writer] : [];
+    });
+  }
+
+  reconcilerOf(writer: PoolWriter): Reconciler {
+    return this.reconcilers.get(writer)!;
+  }
+
+  surroundings(now: number): Surroundings {
+    return { now, looksUp: this.looksUp };
+  }
+
+  stop(): void {
+    this.isStopping = true;
+    this.engine.stop();
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    clearInterval(this.heapSampler);
+    await this.projections.close();
+  }
+
+  private sampleHeap(): void {
+    const { used_heap_size: used, heap_size_limit: limit } = getHeapStatistics();
+    this.isShortOfMemory = used > SHORT_OF_MEMORY_ABOVE * limit;
+  }
+}

@@ -1,0 +1,11 @@
+import type { EventLog } from '#event-log';
+import type { Config } from './config/config.js';
+
+/** What was opened and read before the application was made. A class, so that Nest can inject it by its type. */
+export abstract class Setup {
+  abstract readonly eventLog: EventLog;
+  abstract readonly config: Config;
+  abstract readonly dataDir: string;
+  /** Where other replicas reach this one's gRPC port. */
+  abstract readonly advertise: string;
+}

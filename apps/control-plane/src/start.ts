@@ -1,0 +1,121 @@
+import 'reflect-metadata';
+import { createServer, type Socket } from 'node:net';
+import { NestFactory } from '@nestjs/core';
+import { describeStore, lockDataDir, openEventLog, type OpenOptions } from '#event-log';
+import { HandbackError } from '#protocol';
+import { AppModule } from './app.module.js';
+import { readConfig } from './config/config.js';
+import { GrpcServer } from './grpc/grpc-server.js';
+import { newHttpAdapter } from './http/adapter.js';
+import { openLog } from './observability/log.js';
+import { Pools } from './pools/pools.js';
+import { Port } from './port.js';
+
+export interface ControlPlaneOptions extends Pick<OpenOptions, 'store' | 'dataDir' | 'namespace'> {
+  host: string;
+  /** 0 picks a free port. */
+  httpPort: number;
+  grpcPort: number;
+  /** The gRPC `host:port` for other replicas. Default: `host`, or this machine's name if that is every interface. */
+  advertise?: string;
+  /** The path of the config file. */
+  config?: string;
+  /** One of pino's. Default `info`. */
+  logLevel?: string;
+}
+
+export interface ControlPlane {
+  httpUrl: string;
+  grpcAddress: string;
+  /** Hands over its pools, answers the calls in flight and closes everything. It never rejects. */
+  stop(): Promise<void>;
+  /** Settles when everything is closed. It rejects if the engine met something that no retry can mend. */
+  stopped: Promise<void>;
+}
+
+/** How long connections get to take their last answers, once the pools are released. */
+const LAST_ANSWERS_MS = 1000;
+const IDLE_SWEEP_MS = 20;
+
+type Closer = () => unknown;
+
+/** Resolves when both ports listen, without waiting for the store. If it rejects, nothing is left open. */
+export async function startControlPlane(options: ControlPlaneOptions): Promise<ControlPlane> {
+  const closers: Closer[] = [];
+  try {
+    return await start(options, closers);
+  } catch (error) {
+    await closeAll(closers);
+    throw error;
+  }
+}
+
+async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<ControlPlane> {
+  const { store, dataDir, namespace, host } = options;
+  checkAddresses(options);
+  const log = openLog(options.logLevel);
+  const config = await readConfig(options.config);
+  const lock = lockDataDir(dataDir);
+  closers.push(() => lock.release());
+  const eventLog = await openEventLog({ store, dataDir, namespace });
+  closers.push(() => eventLog.close());
+
+  // The engine needs its own address, so this port opens first. Until it can be served, it turns clients away.
+  let accept = (socket: Socket): void => void socket.destroy();
+  const grpcListener = createServer((socket) => accept(socket));
+  const grpcPort = await Port.open(grpcListener, 'gRPC', host, options.grpcPort);
+  closers.push(() => grpcPort.close(0));
+
+  const advertise = options.advertise ?? grpcPort.publicAddress;
+  const adapter = newHttpAdapter();
+  const app = await NestFactory.create(AppModule.with({ eventLog, config, dataDir, advertise }, log), adapter, {
+    logger: false,
+    abortOnError: false,
+    bodyParser: false,
+  });
+  closers.push(() => app.close());
+  await app.init();
+  await adapter.getInstance().ready();
+  const httpServer = adapter.getInstance().server;
+  const httpPort = await Port.open(httpServer, 'HTTP', host, options.httpPort);
+  const [pools, grpc] = [app.get(Pools), app.get(GrpcServer)];
+  accept = (socket) => grpc.accept(socket);
+  closers.push(async () => {
+    grpc.goAway();
+    // Node closes only the connections that are idle at that moment, and keeps the others alive after their answers.
+    const sweep = setInterval(() => httpServer.closeIdleConnections(), IDLE_SWEEP_MS);
+    await Promise.all([httpPort.close(LAST_ANSWERS_MS), grpcPort.close(LAST_ANSWERS_MS)]);
+    clearInterval(sweep);
+  });
+
+  const stopped = pools.engine.run().finally(async () => {
+    await closeAll(closers);
+    log.info({}, 'stopped');
+  });
+  const settled = stopped.catch(() => {});
+  const [httpUrl, grpcAddress] = [`http://${httpPort.address}`, grpcPort.address];
+  log.info({ httpUrl, grpcAddress, host, advertise, store: describeStore(store, dataDir) }, 'listening');
+  const stop = () => {
+    pools.stop();
+    return settled;
+  };
+  return { httpUrl, grpcAddress, stop, stopped };
+}
+
+function checkAddresses({ host, advertise }: ControlPlaneOptions): void {
+  // Node would take an empty host for every interface.
+  if (!host) throw new HandbackError('INVALID_OPTION', 'The host is empty. Give --host an address, such as 127.0.0.1.');
+  if (advertise === undefined || /^[^\s/]+:\d+$/.test(advertise)) return;
+  throw new HandbackError('INVALID_OPTION', `"${advertise}" is not an address. Give --advertise a gRPC host:port.`);
+}
+
+/** Last opened, first closed. One that fails does not keep the others open. */
+async function closeAll(closers: Closer[]): Promise<void> {
+  const close = closers.pop();
+  if (!close) return;
+  try {
+    await close();
+  } finally {
+    await closeAll(closers);
+  }
+}
