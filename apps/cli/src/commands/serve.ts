@@ -1,22 +1,13 @@
 import { once } from 'node:events';
 import { Option, type Command } from 'commander';
+import type { ControlPlaneOptions } from '#control-plane';
 import { DEFAULT_GRPC_PORT, DEFAULT_HTTP_PORT } from '#protocol/methods';
 import { examples } from '../help.js';
 import { wholeNumber } from '../parse.js';
 import { stopSignal } from '../signals.js';
-import { dataDirOption, namespaceOption, storeOption, type StoreOptions } from '../store-options.js';
+import { dataDirOption, namespaceOption, storeOption } from '../store-options.js';
 
-const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'] as const;
-
-interface Options extends StoreOptions {
-  namespace?: string;
-  host: string;
-  httpPort: number;
-  grpcPort: number;
-  advertise?: string;
-  config?: string;
-  logLevel: (typeof LOG_LEVELS)[number];
-}
+const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
 const portOption = (flags: string, what: string, variable: string, port: number): Option =>
   new Option(flags, `${what}; 0 picks a free one`).env(variable).argParser(wholeNumber(0, 65_535)).default(port);
@@ -53,11 +44,10 @@ export function serve(program: Command): void {
     .action(run);
 }
 
-async function run(options: Options): Promise<void> {
+async function run(options: ControlPlaneOptions): Promise<void> {
   const signalled = once(stopSignal(), 'abort');
-  const { startControlPlane } = (await import('#control-plane' as string)) as {
-    startControlPlane: (options: Options) => Promise<{ stop(): Promise<void>; stopped: Promise<void> }>;
-  };
+  const { startControlPlane } = await import('#control-plane');
   const controlPlane = await startControlPlane(options);
-  await Promise.race([signalled.then(() => controlPlane.stop()), controlPlane.stopped]);
+  void signalled.then(() => controlPlane.stop());
+  await controlPlane.stopped;
 }

@@ -1,0 +1,90 @@
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { reportOf } from '../../../dist/apps/cli/src/demo/report.js';
+import { runHandback, startHandback, tempDir, waitUntil } from '../../../test/support/processes.js';
+import { failure } from './helpers.js';
+
+const store = process.env.HANDBACK_TEST_ESDB ? ['--store', process.env.HANDBACK_TEST_ESDB] : [];
+
+function startDemo(args, env) {
+  const folder = tempDir();
+  return { folder, demo: startHandback(['demo', ...args], { cwd: folder, env: { TMPDIR: folder, ...env } }) };
+}
+
+const urlIn = async (demo, text) => (await demo.waitForLine(text)).match(/http:\S+/)[0];
+
+const isGone = (url) =>
+  fetch(`${url}/healthz`).then(
+    () => false,
+    () => true,
+  );
+
+it.concurrent("passes with all three cases, and leaves the user's own settings and folders alone", async () => {
+  const own = tempDir();
+  const env = {
+    HANDBACK_STORE: join(own, 'own.db'),
+    HANDBACK_DATA_DIR: own,
+    HANDBACK_CONFIG: 'none.yaml',
+    HANDBACK_POOL: 'own',
+  };
+  const { folder, demo } = startDemo(store, env);
+  const { code } = await demo.waitForExit({ timeoutMs: 110_000 });
+  expect([code, demo.describe()]).toEqual([0, expect.stringContaining('PASSED')]);
+  const [, orders] = demo.stdout.match(/(\d{3,}) of \1 runs completed/);
+  for (const kind of ['charges', 'receipts'])
+    expect(demo.stdout).toMatch(new RegExp(`${kind} +${orders} +${orders} +0 +0\n`));
+  expect(demo.stdout).toMatch(/clean drain +v1-1 .*\n +missed deadline +v1-2 .*\n +SIGKILL +v1-3 /);
+  expect([readdirSync(folder), readdirSync(own)]).toEqual([[], []]);
+  expect(await isGone(await urlIn(demo, 'control plane listens'))).toBe(true);
+});
+
+it.concurrent('fails when the provider gets one charge too many', async () => {
+  const { demo } = startDemo(['--json']);
+  const body = JSON.stringify({ order: 'order-1', key: 'another-key', worker: 'test' });
+  await fetch(`${await urlIn(demo, 'A provider')}/charges`, { method: 'POST', body });
+  expect((await demo.waitForExit({ timeoutMs: 110_000 })).code).toBe(1);
+  expect(JSON.parse(demo.stdout)).toMatchObject({ passed: false, provider: [{ duplicates: 1 }, { duplicates: 0 }] });
+});
+
+it('cleans up on Ctrl-C', async () => {
+  const { folder, demo } = startDemo([]);
+  await demo.waitForLine('workers take orders');
+  demo.signalGroup('SIGINT');
+  expect((await demo.waitForExit()).code).toBe(130);
+  expect(demo.lines.at(-1)).toMatch(/^handback: INTERRUPTED: /);
+  expect(readdirSync(folder)).toEqual([]);
+  expect(await isGone(await urlIn(demo, 'control plane listens'))).toBe(true);
+});
+
+it('takes its processes along when it is killed', async () => {
+  const { demo } = startDemo([]);
+  const url = await urlIn(demo, 'control plane listens');
+  await demo.kill();
+  expect(await waitUntil('the control plane to go', () => isGone(url))).toBe(true);
+});
+
+it('refuses a store that exists', async () => {
+  const file = join(tempDir(), 'events.db');
+  writeFileSync(file, 'mine');
+  expect(await runHandback(['demo', '--store', file])).toEqual(failure(2, 'USAGE', 'exists'));
+  expect(readFileSync(file, 'utf8')).toBe('mine');
+});
+
+describe('the report', () => {
+  const [charge, receipt] = ['charges', 'receipts'].map((kind) => ({ kind, order: 'a' }));
+  const sound = { cases: [{ occurred: true }], orders: ['a'], completed: 1, ledger: [charge, receipt] };
+
+  it('passes when each order has one charge and one receipt', () => {
+    expect(reportOf(sound).passed).toBe(true);
+  });
+
+  it.each([
+    ['a missing effect', { ledger: [charge] }],
+    ['a duplicate', { ledger: [charge, receipt, receipt] }],
+    ["another order's charge in place of the right one", { ledger: [{ ...charge, order: 'b' }, receipt] }],
+    ['an unfinished run', { completed: 0 }],
+    ['a case that did not occur', { cases: [{ occurred: true }, { occurred: false }] }],
+  ])('fails on %s', (_, change) => {
+    expect(reportOf({ ...sound, ...change }).passed).toBe(false);
+  });
+});
