@@ -1,8 +1,8 @@
 import type { Payload, Run } from '#domain';
 import type { Position } from '#engine';
-import type { Batch, EffectRow } from './batch.js';
+import type { Batch } from './batch.js';
 import type { Database } from './database.js';
-import type { Row, WorkerRow } from './rows.js';
+import type { EffectRow, Row, WorkerRow } from './rows.js';
 import { eraOf, hashOf, nameOf, prefixOf, spanOf } from './schema.js';
 
 const INLINE_PAYLOAD_BYTES = 2048;
@@ -24,7 +24,8 @@ const prepareWrites = (db: Database) => ({
     `INSERT INTO spans VALUES (?, ?, ?)
      ON CONFLICT DO UPDATE SET earliest = min(earliest, excluded.earliest), latest = max(latest, excluded.latest)`,
   ),
-  sender: db.prepare('INSERT OR IGNORE INTO senders VALUES (?, ?, ?)'),
+  // A statement costs more than a row as narrow as these, so one statement takes many.
+  senders: db.prepare('INSERT OR IGNORE INTO senders SELECT ?, value, ? FROM json_each(?)'),
   tag: db.prepare('INSERT OR IGNORE INTO tags VALUES (?, ?, ?)'),
   signal: db.prepare('INSERT OR REPLACE INTO signals VALUES (?, ?, ?)'),
   payload: db.prepare('INSERT OR REPLACE INTO payloads VALUES (?, ?, ?)'),
@@ -48,7 +49,9 @@ export class BatchWriter {
     for (const [token, { run, worker, claimedAt, endedAt, ended }] of batch.claims) {
       writes.claim.run(token, run, worker, claimedAt, endedAt, ended);
     }
-    for (const { worker, effect } of batch.senders) writes.sender.run(worker, effect.id, effect.value.type);
+    for (const [worker, byType] of batch.sent) {
+      for (const [type, effects] of byType) writes.senders.run(worker, type, JSON.stringify(effects));
+    }
     for (const { run, name, digest } of batch.signals) writes.signal.run(run, nameOf(name), digest);
     writes.position.run(length, lastEventId);
   }
@@ -63,9 +66,9 @@ export class BatchWriter {
   }
 
   private writeEffect(row: EffectRow, isNew: boolean): void {
-    const { id, run, value } = row;
-    const { key, type, state, attempts, receipt } = value;
-    const [revisions, body] = [this.endOfHistory(row), JSON.stringify(value)];
+    const { id, run, text: body } = row;
+    const { key, type, state, attempts, receipt } = row.value;
+    const revisions = this.endOfHistory(row);
     if (isNew) this.writes.addEffect.run(id, run, hashOf(key), type, attempts[0]!.at, state, revisions, body);
     else this.writes.changeEffect.run(state, revisions, body, id);
     if (receipt?.providerId !== undefined) this.tag(receipt.providerId, id);
@@ -103,7 +106,7 @@ export class BatchWriter {
 
   /** What stays in the row. A long history moves out, so that it is not written again with every event. */
   private endOfHistory({ id, revisions }: Row<unknown>): string {
-    const text = JSON.stringify(revisions);
+    const text = `[${revisions.join()}]`;
     if (revisions.length <= INLINE_REVISIONS) return text;
     this.writes.history.run(id, revisions.at(-1), text);
     return '[]';

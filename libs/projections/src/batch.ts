@@ -7,14 +7,12 @@ import {
   newRun,
   newWorker,
   type ClaimEnd,
-  type Effect,
   type EffectEvent,
   type Recorded,
   type Run,
 } from '#domain';
-import type { Row, Rows, WorkerRow } from './rows.js';
-
-export type EffectRow = Row<Effect> & { run: number };
+import { withEvent } from './effect-text.js';
+import type { EffectRow, Row, Rows, WorkerRow } from './rows.js';
 
 export interface ClaimRow {
   run: number;
@@ -33,7 +31,8 @@ export class Batch {
   readonly effects = new Map<string, EffectRow>();
   readonly workers = new Map<string, WorkerRow>();
   readonly claims = new Map<number, ClaimRow>();
-  readonly senders: { worker: number; effect: EffectRow }[] = [];
+  /** The effects that each worker made an attempt at, by type. */
+  readonly sent = new Map<number, Map<string, number[]>>();
   readonly signals: { run: number; name: string; digest: string }[] = [];
 
   constructor(
@@ -42,7 +41,7 @@ export class Batch {
     readonly from: number,
   ) {}
 
-  fold(event: Recorded, revision: number): void {
+  fold(event: Recorded, line: string, revision: number): void {
     if (event.type === 'RunSubmitted') {
       this.runs.set(event.runId, { id: revision, revisions: [], value: newRun(event, revision) });
     } else if (event.type === 'WorkerRegistered') {
@@ -50,7 +49,7 @@ export class Batch {
     }
     const run = 'runId' in event ? this.run(event.runId) : undefined;
     const worker = 'workerId' in event && event.workerId ? this.worker(event.workerId) : undefined;
-    if (run && 'key' in event) this.foldEffect(run.id, event, revision);
+    if (run && 'key' in event) this.foldEffect(run.id, event, line, revision);
     if (run) this.foldRun(run, event, revision);
     if (!worker) return;
     worker.revisions.push(revision);
@@ -58,15 +57,22 @@ export class Batch {
     if (worker.value.drain) worker.drain ??= revision;
   }
 
-  private foldEffect(run: number, event: Recorded<EffectEvent>, revision: number): void {
+  private foldEffect(run: number, event: Recorded<EffectEvent>, line: string, revision: number): void {
     if (event.type === 'EffectIntended' && event.effect) {
-      this.effects.set(event.key, { id: revision, revisions: [], value: newEffect(event, event.effect), run });
+      const value = newEffect(event, event.effect);
+      this.effects.set(event.key, { id: revision, revisions: [], value, run, text: '' });
     }
     const effect = this.effect(run, event.key);
     if (!effect) return;
     effect.revisions.push(revision);
+    effect.text = withEvent(effect.text, line);
     evolveEffect(effect.value, event);
-    if (event.type === 'EffectIntended') this.senders.push({ worker: this.worker(event.workerId)!.id, effect });
+    if (event.type === 'EffectIntended') this.noteSender(this.worker(event.workerId)!.id, effect);
+  }
+
+  private noteSender(worker: number, { id, value: { type } }: EffectRow): void {
+    const byType = this.sent.get(worker) ?? keep(this.sent, worker, new Map<string, number[]>());
+    (byType.get(type) ?? keep(byType, type, [] as number[])).push(id);
   }
 
   private foldRun({ id, revisions, value: run }: Row<Run>, event: Recorded, revision: number): void {
@@ -95,14 +101,11 @@ export class Batch {
   }
 
   private effect(run: number, key: string): EffectRow | undefined {
-    const known = this.effects.get(key);
-    if (known) return known;
-    const row = this.rows.effectOfRun(run, key);
-    return keep(this.effects, key, row && { ...row, run });
+    return this.effects.get(key) ?? keep(this.effects, key, this.rows.effectOfRun(run, key));
   }
 }
 
-function keep<Value>(touched: Map<string, Value>, id: string, row: Value | undefined): Value | undefined {
+function keep<Id, Value, Found extends Value | undefined>(touched: Map<Id, Value>, id: Id, row: Found): Found {
   if (row) touched.set(id, row);
   return row;
 }

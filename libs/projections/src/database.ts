@@ -9,11 +9,13 @@ export type Database = Sqlite.Database;
 export const IN_MEMORY = ':memory:';
 const VERSION = SCHEMA_VERSION * 2 ** 16 + STATE_FORMAT;
 const DAMAGED = '.damaged';
+/** Waiting long for a lock would hold up every pool, and a refused write is tried again. */
+const WRITING = { timeout: 250 };
 
 /** Opens the file for writing. One that cannot be believed is replaced by an empty one. */
 export function openDatabase(path: string): Database {
   if (path !== IN_MEMORY && existsSync(path) && !existsSync(path + DAMAGED)) {
-    const db = new Sqlite(path);
+    const db = new Sqlite(path, WRITING);
     try {
       if (isUsable(db)) return configure(db);
     } catch (error) {
@@ -38,9 +40,9 @@ function isUsable(db: Database): boolean {
 export function createDatabase(path: string): Database {
   // The mark goes last, so that a crash in between never leaves the damaged file without it.
   if (path !== IN_MEMORY) for (const suffix of ['', '-wal', '-shm', DAMAGED]) rmSync(path + suffix, { force: true });
-  const db = new Sqlite(path);
+  const db = new Sqlite(path, WRITING);
   try {
-    db.pragma('page_size = 4096');
+    db.pragma('page_size = 8192');
     return configure(db).exec(`BEGIN; ${SCHEMA} PRAGMA user_version = ${VERSION}; COMMIT;`);
   } catch (error) {
     db.close();
@@ -53,7 +55,7 @@ function configure(db: Database): Database {
   db.pragma('journal_mode = WAL');
   db.pragma('synchronous = NORMAL');
   // Each checkpoint syncs the disk that the event log is waiting for, so they are few.
-  db.pragma('wal_autocheckpoint = 8192');
+  db.pragma('wal_autocheckpoint = 4096');
   db.pragma(`journal_size_limit = ${64 * 2 ** 20}`);
   db.pragma('cache_size = -8192');
   return db;

@@ -1,5 +1,6 @@
 import type { Effect, Run, Worker } from '#domain';
 import { parseStored } from './database.js';
+import { effectFrom } from './effect-text.js';
 import { invalidRequest } from './errors.js';
 import { cursorOf, type Entry } from './paging.js';
 import type { EffectsQuery, HistoryQuery, Ownership, OwnershipQuery, RunsQuery, WorkersQuery } from './questions.js';
@@ -12,6 +13,7 @@ import { eraOf, hashOf, SPAN_REVISIONS } from './schema.js';
 type Conditions = Record<string, string | number | undefined>;
 
 const NO_ROW = -1;
+const SENT_BY = 'EXISTS (SELECT 1 FROM senders WHERE worker = ? AND id = it.id)';
 
 function select<Result>(rows: Rows, from: string, conditions: Conditions, order: string): Iterable<Result> {
   const given = Object.entries(conditions).filter(([, value]) => value !== undefined);
@@ -19,8 +21,11 @@ function select<Result>(rows: Rows, from: string, conditions: Conditions, order:
   return rows.sql<Result>(`SELECT ${from} WHERE ${where} ORDER BY ${order}`).iterate(given.map(([, value]) => value));
 }
 
-function* parsed<Item>(found: Iterable<{ cursor: number; body: string }>): Iterable<Entry<Item>> {
-  for (const { cursor, body } of found) yield { cursor, item: parseStored<Item>(body), bytes: body.length };
+function* parsed<Item>(
+  found: Iterable<{ cursor: number; body: string }>,
+  parse = parseStored<Item>,
+): Iterable<Entry<Item>> {
+  for (const { cursor, body } of found) yield { cursor, item: parse(body), bytes: body.length };
 }
 
 const runNumber = (rows: Rows, runId?: string) => (runId === undefined ? undefined : (rows.run(runId)?.id ?? NO_ROW));
@@ -57,10 +62,10 @@ export function* listEffects(rows: Rows, query: EffectsQuery): Iterable<Entry<Ef
       [source.startsWith('tags') ? 'type = ?' : 'it.type = ?']: type,
       'at >= ?': from,
       'at <= ?': until,
-      'EXISTS (SELECT 1 FROM senders WHERE worker = ? AND id = it.id)': worker,
+      [SENT_BY]: worker,
       ...own,
     };
-    return parsed<Effect>(select(rows, `it.id AS cursor, body FROM ${source}`, conditions, 'it.id'));
+    return parsed(select(rows, `it.id AS cursor, body FROM ${source}`, conditions, 'it.id'), effectFrom);
   };
 
   if (providerId !== undefined) {
@@ -76,7 +81,7 @@ export function* listEffects(rows: Rows, query: EffectsQuery): Iterable<Entry<Ef
   } else if (state !== undefined && state !== 'SUCCEEDED') {
     yield* search('effects it INDEXED BY effects_by_state', { [`state <> 'SUCCEEDED' AND state = ?`]: state });
   } else if (worker !== undefined) {
-    yield* search('senders it CROSS JOIN effects USING (id)', { 'it.worker = ?': worker });
+    yield* search('senders it CROSS JOIN effects USING (id)', { 'it.worker = ?': worker, [SENT_BY]: undefined });
   } else {
     yield* search(type === undefined ? 'effects it' : 'effects it INDEXED BY effects_by_type');
   }

@@ -2,6 +2,7 @@ import type { Statement } from 'better-sqlite3';
 import type { Archive, Effect, Payload, Run, Worker } from '#domain';
 import type { Position } from '#engine';
 import { parseStored, type Database } from './database.js';
+import { effectFrom } from './effect-text.js';
 import { eraOf, hashOf, nameOf, prefixOf } from './schema.js';
 
 /** A run, effect or worker, with the revisions at the end of its history. */
@@ -11,6 +12,7 @@ export interface Row<Value> {
   value: Value;
 }
 
+export type EffectRow = Row<Effect> & { run: number; text: string };
 export type WorkerRow = Row<Worker> & { drain: number | null };
 
 interface Stored {
@@ -89,14 +91,20 @@ export class Rows {
     return stored && Object.assign(toRow<Worker>(stored), { drain: stored.drain });
   }
 
-  effectOfRun(run: number, key: string): Row<Effect> | undefined {
+  effectOfRun(run: number, key: string): EffectRow | undefined {
     return this.sql<Stored>('SELECT id, revisions, body FROM effects WHERE run = ? AND key_hash = ?')
       .all(run, hashOf(key))
-      .map(toRow<Effect>)
+      .map(({ id, revisions, body }): EffectRow => ({
+        id,
+        revisions: parseStored(revisions),
+        value: effectFrom(body),
+        run,
+        text: body,
+      }))
       .find(({ value }) => value.key === key);
   }
 
-  effect(key: string): Row<Effect> | undefined {
+  effect(key: string): EffectRow | undefined {
     const tagged = this.sql<{ id: number }>(
       `WITH RECURSIVE eras (era) AS (SELECT 0 UNION ALL SELECT era + 1 FROM eras WHERE era < ?)
        SELECT id FROM eras CROSS JOIN tags USING (era) WHERE hash = ?`,

@@ -1,9 +1,9 @@
 /** Raise it with any change to the tables or to what is put in them. */
-export const SCHEMA_VERSION = 1;
+export const SCHEMA_VERSION = 2;
 
 /**
  * The `id` of a run, effect or worker is the revision of its first event, so rows are written at the end of their
- * table. `body` is the domain's object as JSON, and `revisions` the end of its history.
+ * table. `body` is the domain's object as JSON, or for an effect its events, and `revisions` is the end of its history.
  *
  * An index with random keys would cost a page write for every entry. The only one is `runs_by_name`, which every
  * submission reads. The other random keys are in `tags`.

@@ -46,8 +46,9 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
       if (from > length) throw new Error(`Revisions ${length} to ${from - 1} were skipped.`);
       const batch = new Batch(rows, length);
       for (; length < from + events.length; length++) {
-        const event = decodeEvent(events[length - from]!);
-        batch.fold(event, length);
+        const line = events[length - from]!;
+        const event = decodeEvent(line);
+        batch.fold(event, line, length);
         lastEventId = event.id;
       }
       if (length > batch.from) writer.write(batch, { length, lastEventId });
