@@ -1,0 +1,1 @@
+export { ANSWER_READERS, type ReadAnswer, type Verdict } from './answers.js';
