@@ -38,8 +38,8 @@ import { WorkerLookups, type AssignedQuestion } from './worker-lookups.js';
 
 export interface ReconcilerOptions extends Pick<Environment, 'runtime' | 'logger'> {
   limits: ProviderLimits;
-  /** The control plane's own lookups, by effect type. They come before any worker's. */
-  lookups: ReadonlyMap<string, Lookup>;
+  /** The control plane's own lookups, by effect type. They come before any worker's, and may name whom they call. */
+  lookups: ReadonlyMap<string, Lookup & { provider?: string }>;
 }
 
 /** One effect's stay in UNKNOWN. */
@@ -131,7 +131,7 @@ export class Reconciler {
     if (isWithGateway(effect, this.writer.attemptAgeMs(effect.key))) return of(undefined);
     const turn = () =>
       limits.inTurn(
-        providerOf(effect),
+        this.providerOf(effect),
         () => this.isOpen(it),
         this.stopping.signal,
         () => this.lookUp(it),
@@ -156,8 +156,8 @@ export class Reconciler {
       attemptAgeMs: this.writer.attemptAgeMs(effect.key),
     };
     const answer =
-      lookup && (await this.within(lookup, questionAbout(effect, limits.of(providerOf(effect)).timeoutMs)));
-    if (answer?.retryAfterMs) limits.pause(providerOf(effect), answer.retryAfterMs);
+      lookup && (await this.within(lookup, questionAbout(effect, limits.of(this.providerOf(effect)).timeoutMs)));
+    if (answer?.retryAfterMs) limits.pause(this.providerOf(effect), answer.retryAfterMs);
     const cannotBeAsked = !lookup && !effect.policy.hasLookup;
     if (answer || cannotBeAsked) await this.writer.execute(recordLookup, { ...command, answer }, SYSTEM);
     // Time spent with nobody to ask must not put off the first real question.
@@ -182,6 +182,10 @@ export class Reconciler {
         end(inconclusive(error instanceof Error ? error.message : 'The lookup failed.')),
       );
     });
+  }
+
+  private providerOf(effect: Effect): string {
+    return this.options.lookups.get(effect.type)?.provider ?? providerOf(effect);
   }
 
   private lookupFor({ type }: Effect): Lookup | undefined {
