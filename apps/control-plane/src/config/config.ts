@@ -1,11 +1,92 @@
-import { DEFAULT_SETTINGS, type Settings } from '#engine';
+import { readFile } from 'node:fs/promises';
+import { validateHeaderName, validateHeaderValue } from 'node:http';
+import { LineCounter, parseDocument } from 'yaml';
+import type { Settings } from '#engine';
+import { HandbackError, toFailure } from '#protocol';
+import { templateProblem, type HttpLookup } from '#providers';
 import type { ProviderLimit } from '#reconciler';
+import { isObject, Shape } from '../validation/shape.js';
+import { ConfigDto, type LookupDto } from './config.dto.js';
 
 export interface Config {
   settings: Settings;
   providers: Map<string, Partial<ProviderLimit>>;
+  /** By effect type. Their headers hold credentials. */
+  lookups: Map<string, HttpLookup & { provider: string }>;
 }
 
-export function readConfig(_path: string | undefined): Promise<Config> {
-  return Promise.resolve({ settings: DEFAULT_SETTINGS, providers: new Map() });
+/** With no path, the defaults. No message quotes the file's values, which may be credentials. @throws INVALID_CONFIG */
+export async function readConfig(path: string | undefined): Promise<Config> {
+  try {
+    const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
+    const { providers, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
+    return { settings, providers, lookups: lookupsOf(providers) };
+  } catch (error) {
+    throw new HandbackError('INVALID_CONFIG', `Cannot use the config file ${path}: ${toFailure(error).message}`);
+  }
+}
+
+/** JSON is YAML too. */
+function parseYaml(text: string): object {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true, logLevel: 'error' });
+  const [error] = [...document.errors, ...document.warnings];
+  if (error) {
+    const { line, col } = lineCounter.linePos(error.pos[0]);
+    throw new Error(`It is not YAML or JSON at line ${line}, column ${col}: ${error.message}.`);
+  }
+  const json: unknown = document.toJS() ?? {};
+  if (isObject(json)) return json;
+  throw new Error('It must hold named settings, such as "maxPools: 16".');
+}
+
+function lookupsOf(providers: ConfigDto['providers']): Config['lookups'] {
+  const lookups: Config['lookups'] = new Map();
+  for (const [provider, { baseUrl, headers: templates, lookups: declared }] of providers) {
+    const headers = resolveHeaders(templates, `providers.${provider}.headers`);
+    for (const [type, lookup] of declared) {
+      const where = `providers.${provider}.lookups.${type}`;
+      const other = lookups.get(type)?.provider;
+      if (other !== undefined) throw new Error(`${where} is also a lookup of providers.${other}. Keep one of them.`);
+      if (baseUrl === undefined) throw new Error(`providers.${provider}.baseUrl is missing, and its lookups need it.`);
+      checkLookup(lookup, where);
+      lookups.set(type, { ...lookup, provider, baseUrl, headers });
+    }
+  }
+  return lookups;
+}
+
+function checkLookup({ path, query = {}, items, keyField }: LookupDto, where: string): void {
+  const problems = [
+    ['path', templateProblem(path, 'path')],
+    ...Object.entries(query).map(([name, value]) => [`query.${name}`, templateProblem(String(value), 'query')]),
+  ];
+  for (const [field, problem] of problems) if (problem) throw new Error(`${where}.${field} ${problem}.`);
+  // A provider may ignore a query parameter, and then answer with somebody else's record.
+  if (keyField === undefined && (items !== undefined || !path.includes('{key}'))) {
+    throw new Error(
+      `${where}.keyField is missing. Only our own key settles an effect, so name the field of a record that holds it.`,
+    );
+  }
+}
+
+function resolveHeaders(templates: Record<string, string>, where: string): Record<string, string> {
+  const resolve = ([name, template]: [string, string]) => {
+    const value = template
+      .replace(/\$\{([^}]*)\}/g, (_, variable: string) => {
+        // A secret that was read from a file often ends with a newline.
+        const found = process.env[variable]?.trim();
+        if (!found) throw new Error(`${where}.${name} needs the environment variable ${variable}. Set it.`);
+        return found;
+      })
+      .trim();
+    try {
+      validateHeaderName(name);
+      validateHeaderValue(name, value);
+    } catch {
+      throw new Error(`${where}.${name} has a character that an HTTP header cannot hold. Remove it.`);
+    }
+    return [name, value] as const;
+  };
+  return Object.fromEntries(Object.entries(templates).map(resolve));
 }

@@ -13,6 +13,7 @@ import { invalid } from '../validation/shape.js';
 import { CallStream, type GrpcStream } from './call-stream.js';
 import { grpcError } from './grpc-error.js';
 import { MessageCodec } from './message-codec.js';
+import { addReflection } from './reflection.js';
 
 const HEALTH_POLL_MS = 100;
 
@@ -47,6 +48,7 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     server.register(STREAM_METHOD.path, serveStream, STREAM_METHOD.responseSerialize, asBytes, 'bidi');
     this.updateHealth();
     this.health.addToServer(server);
+    addReflection(server);
   }
 
   accept(socket: Socket): void {

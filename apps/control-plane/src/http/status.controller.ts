@@ -1,8 +1,10 @@
 import { Controller, Get, Header, Res } from '@nestjs/common';
 import type { FastifyReply } from 'fastify';
 import { Registry } from 'prom-client';
+import { Operations } from '../calls/operations.js';
 import { Metrics } from '../observability/metrics.js';
 import { Pools } from '../pools/pools.js';
+import { openApiDocument } from './openapi.js';
 
 /** What the control plane says of itself. */
 @Controller()
@@ -10,6 +12,7 @@ export class StatusController {
   constructor(
     private readonly pools: Pools,
     private readonly metrics: Metrics,
+    private readonly operations: Operations,
   ) {}
 
   @Get('healthz')
@@ -22,6 +25,11 @@ export class StatusController {
     const status = this.pools.engine.status();
     reply.status(status.ready ? 200 : 503);
     return status;
+  }
+
+  @Get('openapi.json')
+  openApi() {
+    return openApiDocument(this.operations.all);
   }
 
   @Get('metrics')

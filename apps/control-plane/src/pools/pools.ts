@@ -9,7 +9,7 @@ import { ProviderLimits, Reconciler } from '#reconciler';
 import { systemRuntime as runtime } from '#runtime';
 import { Log } from '../observability/log.js';
 import { Setup } from '../setup.js';
-import { configuredLookups } from './lookups.js';
+import { lookupsFor } from './lookups.js';
 import { Payloads } from './payloads.js';
 
 export type PoolWriter = Writer<PoolProjections>;
@@ -34,8 +34,7 @@ export class Pools implements OnApplicationShutdown {
 
   constructor({ eventLog, config, dataDir, advertise }: Setup, payloads: Payloads, logger: Log) {
     const limits = new ProviderLimits(runtime, config.providers);
-    const lookups = configuredLookups(config, payloads);
-    this.looksUp = (type) => lookups.types.has(type);
+    this.looksUp = (type) => config.lookups.has(type);
     this.projections = new Projections(join(dataDir, 'projections'), {
       onError: ({ code, message }, pool) => logger.error({ pool, code }, message),
     });
@@ -46,8 +45,8 @@ export class Pools implements OnApplicationShutdown {
         snapshots: new SnapshotFiles(join(dataDir, 'snapshots')),
         openReadModel: (pool) => this.projections.open(pool),
         onWriter: (writer) => {
-          const reconciler = new Reconciler(writer, { runtime, logger, limits, lookups: lookups.for(writer.name) });
-          this.reconcilers.set(writer, reconciler);
+          const lookups = lookupsFor(writer.name, config, payloads);
+          this.reconcilers.set(writer, new Reconciler(writer, { runtime, logger, limits, lookups }));
           this.newWriters.next(writer);
         },
       },

@@ -92,6 +92,15 @@ export function IsObjectOf(type: Class<object>): PropertyDecorator {
   return Satisfies('an object of named fields', isObject, { read: (it, path) => shape.read(it, path) });
 }
 
+/** An object whose field names are the user's own. It is read as a Map. */
+export function IsMapOf(type: Class<object>): PropertyDecorator {
+  const shape = new Shape(type);
+  return Satisfies('an object of named entries', isObject, {
+    read: (entries: object, path) =>
+      new Map(Object.entries(entries).map(([name, entry]) => [name, shape.read(entry ?? {}, `${path}.${name}`)])),
+  });
+}
+
 const anyValue = (traits: FieldTraits) =>
   applyDecorators(
     IsOptional(),

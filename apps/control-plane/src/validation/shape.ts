@@ -23,7 +23,8 @@ export interface Field extends FieldTraits {
 export const invalid = (message: string): HandbackError => new HandbackError('INVALID_REQUEST', message);
 
 /** Somebody's text, made short and safe for a message. */
-export const quoted = (text: string): string => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text);
+export const quoted = (text: string, prefix = ''): string =>
+  JSON.stringify(prefix + (text.length > 80 ? `${text.slice(0, 80)}…` : text));
 
 export const isObject = (value: unknown): value is Record<string, unknown> =>
   typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -63,9 +64,7 @@ export class Shape<T extends object> {
     for (const name in input) {
       const field = this.fields.get(name);
       if (!field) {
-        throw invalid(
-          `${quoted(prefix + name)} is not a field. The fields are: ${[...this.fields.keys()].join(', ')}.`,
-        );
+        throw invalid(`${quoted(name, prefix)} is not a field. The fields are: ${[...this.fields.keys()].join(', ')}.`);
       }
       if (input[name] !== null || field.keepsNull) object[name] = input[name];
     }

@@ -1,0 +1,92 @@
+import { IsOptional, isURL } from 'class-validator';
+import { DEFAULT_SETTINGS, type Settings } from '#engine';
+import type { FieldTest, HttpLookup } from '#providers';
+import type { ProviderLimit } from '#reconciler';
+import { DAY_MS, IsInteger, IsMapOf, IsObjectOf, IsText, MAX_UINT32, Satisfies } from '../validation/fields.js';
+import { isObject } from '../validation/shape.js';
+
+const isScalar = (value: unknown) => ['string', 'number', 'boolean'].includes(typeof value);
+
+const IsPointer = () =>
+  Satisfies(
+    'a JSON pointer, such as /data/id, or "" for the whole',
+    (it) => typeof it === 'string' && /^(\/([^~/]|~[01])*)*$/.test(it),
+    {},
+  );
+
+const IsBaseUrl = () =>
+  Satisfies(
+    'an http:// or https:// URL with no credentials, query or fragment',
+    (it) =>
+      isURL(it as string, {
+        protocols: ['http', 'https'],
+        require_protocol: true,
+        require_tld: false,
+        allow_underscores: true,
+        disallow_auth: true,
+        allow_query_components: false,
+        allow_fragments: false,
+      }) && URL.canParse(it as string),
+    {},
+  );
+
+class FieldTestDto implements FieldTest {
+  @IsPointer() field!: string;
+  @Satisfies(
+    'a list of strings, numbers, booleans or nulls, such as [failed, canceled]',
+    (it) => Array.isArray(it) && it.length > 0 && it.every((value) => value === null || isScalar(value)),
+    {},
+  )
+  values!: unknown[];
+}
+
+const isAbsentStatus = (it: unknown) => it === 204 || it === 400 || it === 404 || it === 410 || it === 422;
+
+export class LookupDto implements Omit<HttpLookup, 'baseUrl'> {
+  @IsText(1) path!: string;
+  @IsOptional()
+  @Satisfies(
+    'an object of strings, numbers and booleans. In YAML, put quotes around a value that begins with a brace',
+    (it) => isObject(it) && Object.values(it).every(isScalar),
+    {},
+  )
+  query?: HttpLookup['query'];
+  @IsOptional() @IsPointer() items?: string;
+  @IsOptional() @IsPointer() hasMore?: string;
+  @IsOptional() @IsPointer() keyField?: string;
+  @IsOptional() @IsPointer() providerId?: string;
+  @IsOptional() @IsPointer() result?: string;
+  @IsOptional() @IsObjectOf(FieldTestDto) failedWhen?: FieldTest;
+  @IsOptional() @IsObjectOf(FieldTestDto) pendingWhen?: FieldTest;
+  @IsOptional()
+  @Satisfies(
+    'a list of the statuses 204, 400, 404, 410 and 422',
+    (it) => Array.isArray(it) && it.every(isAbsentStatus),
+    {},
+  )
+  absentStatuses?: number[];
+}
+
+export class ProviderDto implements Partial<ProviderLimit> {
+  @IsOptional() @IsBaseUrl() baseUrl?: string;
+  @IsOptional()
+  @Satisfies(
+    'an object of strings. Put quotes around numbers',
+    (it) => isObject(it) && Object.values(it).every((value) => typeof value === 'string'),
+    {},
+  )
+  headers: Record<string, string> = {};
+  @IsOptional() @IsInteger(1, 10_000) concurrency?: number;
+  @IsOptional() @IsInteger(0, 3_600_000) minIntervalMs?: number;
+  @IsOptional() @IsInteger(1, 3_600_000) timeoutMs?: number;
+  @IsOptional() @IsMapOf(LookupDto) lookups = new Map<string, LookupDto>();
+}
+
+export class ConfigDto implements Settings {
+  @IsOptional() @IsInteger(0, DAY_MS) disconnectGraceMs = DEFAULT_SETTINGS.disconnectGraceMs;
+  @IsOptional() @IsInteger(1, MAX_UINT32) maxLiveRuns = DEFAULT_SETTINGS.maxLiveRuns;
+  @IsOptional() @IsInteger(1, 100_000) maxPools = DEFAULT_SETTINGS.maxPools;
+  @IsOptional() @IsInteger(1, MAX_UINT32) snapshotEveryEvents = DEFAULT_SETTINGS.snapshotEveryEvents;
+  @IsOptional() @IsInteger(10, 60_000) replicaBeatMs = DEFAULT_SETTINGS.replicaBeatMs;
+  @IsOptional() @IsMapOf(ProviderDto) providers = new Map<string, ProviderDto>();
+}
