@@ -1,4 +1,4 @@
-import Table from 'cli-table3';
+import stringWidth from 'string-width';
 import { clean } from './text.js';
 
 type Cell = string | number | undefined;
@@ -21,25 +21,13 @@ export const note = (...lines: Lines): void => void process.stderr.write(asText(
 /** The escapes that `clean` writes are JSON's own, so the value is unchanged. */
 export const printJson = (value: unknown): void => print(JSON.stringify(value, null, 2).split('\n'));
 
-const BORDERS = ['top', 'bottom', 'left', 'right', 'mid', 'top-mid', 'top-left', 'top-right', 'bottom-mid'].concat([
-  'bottom-left',
-  'bottom-right',
-  'left-mid',
-  'mid-mid',
-  'right-mid',
-]);
-const PLAIN = {
-  chars: { ...Object.fromEntries(BORDERS.map((name) => [name, ''])), middle: '  ' },
-  style: { border: [], 'padding-left': 0, 'padding-right': 0 },
-};
-
-function aligned(rows: Cell[][]): string[] {
-  const layout = new Table(PLAIN);
-  for (const row of rows) layout.push(row.map((cell) => clean(String(cell ?? '-'))));
-  return layout
-    .toString()
-    .split('\n')
-    .map((line) => line.trimEnd());
+function aligned(cells: Cell[][]): string[] {
+  const rows = cells.map((row) => row.map((cell) => clean(String(cell ?? '-'))));
+  const widths: number[] = [];
+  for (const row of rows)
+    row.forEach((text, column) => (widths[column] = Math.max(widths[column] ?? 0, stringWidth(text))));
+  const padded = (text: string, column: number) => text + ' '.repeat(widths[column]! - stringWidth(text));
+  return rows.map((row) => row.map(padded).join('  ').trimEnd());
 }
 
 /** A row for each item, under the keys of `columns`. */

@@ -3,6 +3,7 @@ import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { userInfo } from 'node:os';
 import { join } from 'node:path';
+import { Client } from '#client';
 import { freePort, startControlPlane } from '../../../test/support/control-plane.js';
 import { HANDBACK, runHandback, startHandback, startProgram, tempDir } from '../../../test/support/processes.js';
 import { failure, usePool } from './helpers.js';
@@ -77,9 +78,9 @@ describe('submit', () => {
 describe('runs', () => {
   it('pages up to its limit, filters by state, and is quiet when its reader leaves', async () => {
     const { api, env, cli, json } = newPool();
-    for (let batch = 0; batch < 21; batch++) {
-      await Promise.all(Array.from({ length: 50 }, () => api('POST', '/runs', { type: 'job' })));
-    }
+    const client = new Client({ address: controlPlane.address, pool: env.HANDBACK_POOL });
+    await Promise.all(Array.from({ length: 1050 }, () => client.submit('job')));
+    client.close();
     await api('POST', '/runs', { type: 'job', runId: 'last' });
     await api('POST', '/runs/last/cancel', {});
     const unread = startHandback(['runs', '--limit', '2000'], { env });
@@ -111,7 +112,7 @@ describe('runs', () => {
     expect(shown.stdout).toMatch(new RegExp(`refund +payments.refund +SUCCEEDED +1 +re_1 +${key}`));
     expect(shown.stdout).toContain('"\\u009b31m\\u202e"');
     for (const { stdout } of [shown, listed]) expect(stdout).toContain('\\u001b[2Jgone\\u000afake line');
-    expect(missing).toEqual(failure(1, '\\w+'));
+    expect(missing).toEqual(failure(1, 'RUN_NOT_FOUND'));
   });
 
   it('signals a run', async () => {
@@ -206,7 +207,7 @@ describe('unknown', () => {
 
     const { stdout } = await cli(['unknown']);
     expect(stdout).toMatch(/age +\d.*\n +reason +\w+/);
-    expect(stdout).toMatch(/evidence +attempt 1: worker says .*socket hang up/);
+    expect(stdout).toMatch(/error +socket hang up\n.*evidence +attempt 1: worker says unknown/s);
     expect(stdout).toMatch(/manual check +Open the dashboard.\n +Search for the key.\n/);
     expect(stdout).toMatch(/Also waiting for a person:\n\nno-worker: run -it's odd\n/);
     const [, giveUp] = stdout.match(/to give up +(.*)/);

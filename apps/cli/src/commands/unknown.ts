@@ -5,7 +5,7 @@ import { Api } from '../api.js';
 import { formatDuration } from '../duration.js';
 import { examples } from '../help.js';
 import { fields, indented, noteIfMore, print, printJson } from '../output.js';
-import { plural, preview } from '../text.js';
+import { describeFailure, plural, preview } from '../text.js';
 
 interface Options extends ApiOptions {
   limit: number;
@@ -51,6 +51,7 @@ function printEffect(effect: wire.Effect, options: Options): void {
     key,
     age: formatDuration(effect.ageMs ?? 0),
     reason: effect.unknownReason,
+    error: effect.error && describeFailure(effect.error),
     sent: sent && `attempt ${sent.attempt}, by ${sent.workerId} at ${sent.at}`,
     input: preview(effect.input),
     evidence: effect.evidence.length > 0 ? effect.evidence.map(describeEvidence) : 'none yet',

@@ -31,7 +31,7 @@ interface Trap {
   caught: (call: HeldCall) => void;
 }
 
-const LATENCY_MS = 70;
+const LATENCY_MS = 150;
 
 /** A payments and e-mail service that is not idempotent: every request that it handles is one more charge or receipt. */
 export class Provider {

@@ -5,7 +5,7 @@ import { RUNS_PER_WORKER, Stage } from './stage.js';
 
 /** More than the workers can hold, with a replacement among them, so that each is sure to have calls in flight. */
 const OPEN_ORDERS = RUNS_PER_WORKER * (CASES.length + 2);
-const WARM_UP_ORDERS = 100;
+const WARM_UP_ORDERS = 40;
 
 /** Replaces each v1 worker with a v2 one, under load. It leaves nothing behind, however it ends. */
 export async function rollOut(store: string | undefined, signal: AbortSignal): Promise<Report & { namespace: string }> {

@@ -19,7 +19,7 @@ export interface DemoWorker {
 
 export const RUNS_PER_WORKER = 8;
 const WAIT_MS = 30_000;
-const POLL_MS = 50;
+const POLL_MS = 100;
 
 /** All that the demo starts, on free loopback ports and in a folder of its own. */
 export class Stage {

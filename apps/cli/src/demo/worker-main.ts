@@ -11,7 +11,7 @@ export interface WorkerSettings {
   providerUrl: string;
 }
 
-const THINKING_MS = 100;
+const THINKING_MS = 250;
 
 const { providerUrl, ...settings } = JSON.parse(process.argv[2]!) as WorkerSettings;
 
