@@ -98,7 +98,7 @@ export class Api {
     return this.interpret(status, body);
   }
 
-  /** Not `fetch`, which refuses some ports, and would resolve a run id of `..` as a path. */
+  /** Not `fetch`, which refuses some ports, and would turn an id of `..` into another route. */
   private async exchange(method: string, path: string, body: string | undefined, timeoutMs: number) {
     const base = new URL(this.url);
     const signal = AbortSignal.timeout(timeoutMs);

@@ -31,8 +31,11 @@ export async function fail(error: unknown, command = 'handback'): Promise<never>
   return exit(error instanceof CliError ? error.exitStatus : EXIT.error);
 }
 
-/** A failed command may have left a timer or a socket open, and `process.exit` alone would cut its output short. */
-async function exit(status: number): Promise<never> {
+/**
+ * A socket can outlast the command: gRPC closes one only when its peer agrees. `process.exit` alone would cut the
+ * output short.
+ */
+export async function exit(status?: number): Promise<never> {
   for (const stream of [process.stdout, process.stderr]) await new Promise((resolve) => stream.write('', resolve));
-  process.exit(status);
+  process.exit(status ?? process.exitCode);
 }

@@ -16,7 +16,7 @@ import { signal } from './commands/signal.js';
 import { submit } from './commands/submit.js';
 import { unknown } from './commands/unknown.js';
 import { workers } from './commands/workers.js';
-import { fail } from './exit.js';
+import { exit, fail } from './exit.js';
 
 // A command's file is loaded on every start, so it imports Nest, the drivers and the SDKs only inside its action.
 const COMMANDS = {
@@ -53,3 +53,4 @@ for (const [heading, commands] of Object.entries(COMMANDS)) {
 let path = 'handback';
 program.hook('preSubcommand', (_, command) => void (path += ` ${command.name()}`));
 await program.parseAsync().catch((error: unknown) => fail(error, path));
+await exit();

@@ -108,7 +108,7 @@ describe('runs', () => {
       providerId: 're_1',
     });
     await api('POST', '/runs/r/fail', { token: run.token, error: '\x1b[2Jgone\nfake line' });
-    const [shown, listed, missing] = await Promise.all([cli(['runs', 'r']), cli(['runs']), cli(['runs', '..'])]);
+    const [shown, listed, missing] = await Promise.all([cli(['runs', 'r']), cli(['runs']), cli(['runs', 'no/such'])]);
     expect(shown.stdout).toMatch(new RegExp(`refund +payments.refund +SUCCEEDED +1 +re_1 +${key}`));
     expect(shown.stdout).toContain('"\\u009b31m\\u202e"');
     for (const { stdout } of [shown, listed]) expect(stdout).toContain('\\u001b[2Jgone\\u000afake line');
