@@ -7,6 +7,8 @@ interface Lease {
   termMs: number;
   expiresAt: number;
   reason: 'lease-expired' | 'disconnected';
+  /** Heartbeats whose answers wait for the store. */
+  unanswered: number;
   caller?: Caller;
   stopListening?: Cancel;
 }
@@ -47,12 +49,22 @@ export class Watchdog {
     if (isTerminal(state)) this.intendedAt.delete(event.key);
   }
 
-  renew(workerId: string, caller: Caller): void {
+  /** A worker sends no heartbeat while it waits for the answer to its last, so its term counts from that answer. */
+  renew(workerId: string, caller: Caller, answer: Promise<unknown>): void {
     const lease = this.leases.get(workerId);
     if (!lease || caller.hasHungUp) return;
     const { runtime, settings } = this.desk;
-    lease.expiresAt = runtime.monotonic() + lease.termMs;
-    lease.reason = 'lease-expired';
+    const startTerm = () => {
+      lease.expiresAt = runtime.monotonic() + lease.termMs;
+      lease.reason = 'lease-expired';
+    };
+    const answered = () => {
+      lease.unanswered--;
+      if (!caller.hasHungUp) startTerm();
+    };
+    startTerm();
+    lease.unanswered++;
+    answer.then(answered, answered);
     if (lease.caller === caller || !caller.keepsWorkers) return;
     lease.stopListening?.();
     lease.caller = caller;
@@ -73,8 +85,8 @@ export class Watchdog {
     const now = this.desk.runtime.monotonic();
     this.giveFreshTerms(now - this.lastTickAt - TICK_MS);
     this.lastTickAt = now;
-    for (const [workerId, { expiresAt, reason }] of this.leases) {
-      if (now >= expiresAt) this.desk.submit(loseWorker, { workerId, reason });
+    for (const [workerId, { expiresAt, reason, unanswered }] of this.leases) {
+      if (now >= expiresAt && unanswered === 0) this.desk.submit(loseWorker, { workerId, reason });
     }
     for (const [key, { attempt, dueAt }] of this.inFlight) {
       if (now >= dueAt) this.desk.submit(timeOutAttempt, { key, attempt });
@@ -98,7 +110,8 @@ export class Watchdog {
   }
 
   private grant(workerId: string, termMs: number): void {
-    this.leases.set(workerId, { termMs, expiresAt: this.desk.runtime.monotonic() + termMs, reason: 'lease-expired' });
+    const expiresAt = this.desk.runtime.monotonic() + termMs;
+    this.leases.set(workerId, { termMs, expiresAt, reason: 'lease-expired', unanswered: 0 });
   }
 
   private watch({ key, state, attempts, policy }: Effect): void {

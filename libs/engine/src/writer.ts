@@ -144,8 +144,9 @@ export class Writer<R extends ReadModel = ReadModel> {
   }
 
   heartbeat(workerId: string, caller: Caller): Promise<Standing> {
-    this.watchdog.renew(workerId, caller);
-    return this.read((pool, context) => standingOf(pool, { workerId }, context));
+    const standing = this.read((pool, context) => standingOf(pool, { workerId }, context));
+    this.watchdog.renew(workerId, caller, standing);
+    return standing;
   }
 
   claim(command: ClaimRuns, caller: Caller, waitMs = 0): Promise<Granted[]> {
