@@ -96,8 +96,10 @@ export class Membership {
   /** Hears the others without beating. */
   async listen(): Promise<void> {
     const { log } = this.environment;
+    // Another call may hear more while this one waits, so only what was heard before it can show a rollback.
+    const heard = this.length;
     const end = await log.length(STREAM);
-    if (end < this.length) this.length = 0;
+    if (end < heard) this.length = 0;
     for await (const { from, events } of log.read(STREAM, Math.max(this.length, end - BEATS_READ))) {
       for (const line of events.slice(Math.max(0, this.length - from))) this.hear(JSON.parse(line) as Beat);
       this.length = Math.max(this.length, from + events.length);
