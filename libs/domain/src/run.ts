@@ -191,6 +191,8 @@ function apply(run: Run, event: Recorded): void {
 const SUSPECT_AFTER_CRASHES = 2;
 export const QUARANTINE_AFTER_CRASHES = 5;
 export const isSuspect = (run: Run): boolean => run.crashes >= SUSPECT_AFTER_CRASHES;
+/** No newcomer may join it, or a stream of poisonous runs would get it quarantined. */
+export const isOnLastChance = (run: Run): boolean => run.crashes >= QUARANTINE_AFTER_CRASHES - 1;
 
 function stateOf(run: Run): RunState {
   if (run.end) return run.end;

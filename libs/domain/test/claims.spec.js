@@ -230,7 +230,7 @@ describe('quarantine', () => {
     ]);
   });
 
-  it.failing('spares a slow run while one poisonous run after another joins it', () => {
+  it('spares a slow run while one poisonous run after another joins it', () => {
     s.submit('slow');
     for (let count = 0; count < 5; count++) {
       s.submit(`poison-${count}`);

@@ -64,7 +64,7 @@ describe('an intent', () => {
     s.when(intendEffect, refund(call, { attempt: 3 })).thenRefused('WRONG_ATTEMPT');
   });
 
-  it.failing('refuses attempt 0 of a new effect, and does not crash', () => {
+  it('refuses attempt 0 of a new effect, and does not crash', () => {
     s.when(intendEffect, refund(s.running(), { attempt: 0 })).thenRefused('WRONG_ATTEMPT');
   });
 
@@ -121,7 +121,7 @@ describe('a key', () => {
     expect(new Set(keys).size).toBe(4);
   });
 
-  it.failing('differs for names that were cut in the middle of different emoji', () => {
+  it('differs for names that were cut in the middle of different emoji', () => {
     expect(keyOf('p', 'run', 'send \ud83d')).not.toBe(keyOf('p', 'run', 'send \ud83e'));
   });
 });

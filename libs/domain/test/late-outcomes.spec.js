@@ -71,7 +71,7 @@ describe('a conflict', () => {
     lateSuccess(first).thenChangesNothing();
   });
 
-  it.failing('is recorded when the first retry was deduplicated but the second was not', () => {
+  it('is recorded when the first retry was deduplicated but the second was not', () => {
     const first = s.orphan({ timeoutMs: 1000, dedupWindowMs: 10_000 });
     s.look(first);
     const second = s.intend(s.claim());
@@ -98,7 +98,7 @@ describe('a conflict', () => {
     },
   );
 
-  it.failing('is recorded when the tool seals an attempt that an operator has just called a success', () => {
+  it('is recorded when the tool seals an attempt that an operator has just called a success', () => {
     const call = s.orphan();
     s.resolve(call, 'succeeded');
     s.when(recordLookup, lookup(call, 'sealed')).thenRecords(evidence(call, 'lookup', 'sealed'), conflict(call));

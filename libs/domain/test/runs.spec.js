@@ -133,7 +133,7 @@ describe('failing', () => {
     expect(s.given(claimRuns, { workerId: s.worker() })).toMatchObject([{ failures: 1, steps: [{ name: 'good' }] }]);
   });
 
-  it.failing('still wakes a run with no retry delay after a thousand failures', () => {
+  it('still wakes a run with no retry delay after a thousand failures', () => {
     s.submit('run-1', { maxAttempts: 2000, retryDelayMs: 0 });
     const workerId = s.worker();
     for (let failure = 0; failure < 1025; failure++) {

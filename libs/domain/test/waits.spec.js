@@ -116,7 +116,7 @@ describe('a signal', () => {
     expect(s.claimAll()).toEqual([]);
   });
 
-  it.failing('does not keep a run from retrying the very message that asks for it', () => {
+  it('does not keep a run from retrying the very message that asks for it', () => {
     const call = s.intend(s.running(), { name: 'ask for approval' });
     s.report(call, 'unknown');
     suspend(call, approval);

@@ -13,6 +13,10 @@ export const PARKED = new Parked();
 
 type Ending = { output: unknown } | { error: unknown };
 
+/** A hand-back names at most this many waits. A run with more wakes now and then to look at the rest. */
+const MAX_WAITS = 200;
+const LOOK_AGAIN_MS = 10_000;
+
 const MUST_HAND_BACK = new Set(['WORKER_NOT_ACCEPTING', 'RUN_HAS_UNKNOWN_EFFECT', 'RUN_HELD', 'EFFECT_INPUT_CHANGED']);
 
 /** One pass over one run, under one claim. It counts the calls in flight, and ends the claim between them. */
@@ -176,12 +180,20 @@ export class Execution {
     // If any branch could go on elsewhere, the run must not wait for the others.
     const mustWait = !this.ending && !this.hasDiverged && untils.every((until) => until !== undefined);
     const waits = mustWait ? untils : [];
-    const resumeAt = Math.min(...waits.map((until) => ('monotonicMs' in until ? until.monotonicMs : Infinity)));
+    const isTooMany = waits.length > MAX_WAITS;
+    const resumeAt = Math.min(
+      isTooMany ? this.host.runtime.monotonic() + LOOK_AGAIN_MS : Infinity,
+      ...waits.map((until) => ('monotonicMs' in until ? until.monotonicMs : Infinity)),
+    );
     const waitingFor = this.host.draining.aborted
       ? []
       : waits.flatMap((until) => ('wait' in until ? [until.wait] : []));
     const resumeAfterMs =
       resumeAt === Infinity ? undefined : Math.max(1, Math.ceil(resumeAt - this.host.runtime.monotonic()));
-    return this.host.link.call('HandBack', { ...this.under, waitingFor, resumeAfterMs });
+    return this.host.link.call('HandBack', {
+      ...this.under,
+      waitingFor: waitingFor.slice(0, MAX_WAITS),
+      resumeAfterMs,
+    });
   }
 }

@@ -4,7 +4,7 @@ import type { Step, Wait } from '../journal.js';
 import type { Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal, type StaleToken } from '../refusal.js';
-import { isSuspect, waitId, type Run, type WaitKind } from '../run.js';
+import { hasUnknownEffect, isOnLastChance, isSuspect, waitId, type Run, type WaitKind } from '../run.js';
 import { canRun, type Worker } from '../worker.js';
 import { endedAs, findWorker, mustAccept, mustHaveNoCallInFlight, ownedRun, type UnderClaim } from './find.js';
 import { statusOf, type EffectStatus } from './intents.js';
@@ -45,8 +45,11 @@ export function* claimRuns(
   const runs = requestId === undefined ? [] : held.filter((run) => run.claim!.requestId === requestId);
   if (runs.length === 0) {
     mustAccept(worker);
-    let hasSuspect = held.some(isSuspect);
-    for (let bytes = 0, run; runs.length < max && bytes < ANSWER_BYTES && (run = nextFor(pool, worker, hasSuspect));) {
+    let suspect = held.find(isSuspect);
+    let bytes = 0;
+    while (runs.length < max && bytes < ANSWER_BYTES) {
+      const run = nextFor(pool, worker, suspect);
+      if (!run) break;
       yield {
         type: 'RunClaimed',
         runId: run.id,
@@ -55,7 +58,7 @@ export function* claimRuns(
         version: worker.version,
         requestId,
       };
-      hasSuspect ||= isSuspect(run);
+      if (isSuspect(run)) suspect = run;
       bytes += run.bytes;
       runs.push(run);
     }
@@ -63,10 +66,11 @@ export function* claimRuns(
   return runs.map((run) => grant(pool, run));
 }
 
-function nextFor(pool: Pool, worker: Worker, hasSuspect: boolean): Run | undefined {
+function nextFor(pool: Pool, worker: Worker, suspect: Run | undefined): Run | undefined {
+  if (suspect && isOnLastChance(suspect)) return undefined;
   let next: Run | undefined;
   for (const lane of pool.queue.lanes()) {
-    if ((lane.suspect && hasSuspect) || !canRun(worker, lane.type, lane.version)) continue;
+    if ((lane.suspect && suspect) || !canRun(worker, lane.type, lane.version)) continue;
     const head = lane.runs.oldest!;
     if (!next || head.order < next.order) next = head;
   }
@@ -111,7 +115,8 @@ export function* handBack(pool: Pool, command: HandBack, context: Context): Deci
   const ids = command.waitingFor?.map(({ kind, name }) => waitId(kind, name)) ?? [];
   const missing = ids.find((id) => !waits.has(id));
   if (missing) throw new Refusal('WAIT_NOT_FOUND', `Run ${runId} has not begun the wait "${missing}". Begin it first.`);
-  const mustWait = !ids.some((id) => waits.get(id)!.ended);
+  // The branch with an UNKNOWN effect goes on as soon as that is settled, and may be the one that leads to the signal.
+  const mustWait = !hasUnknownEffect(run) && !ids.some((id) => waits.get(id)!.ended);
   const { workerId } = run.claim;
   yield {
     type: 'ClaimEnded',

@@ -82,12 +82,16 @@ function contradiction(effect: Effect, { attempt, source, finding }: NewEvidence
   if (finding === 'succeeded') {
     if (effect.state === 'FAILED') return `${says} succeeded, but the effect was recorded as failed.`;
     // A lookup cannot tell which attempt it found, so only a sender can show that a retry was wrong.
-    const grounds = source === 'lookup' ? undefined : effect.attempts[attempt]?.grounds?.[attempt - 1];
-    if (!grounds || grounds === 'deduplicated') return undefined;
+    const retries = source === 'lookup' ? [] : effect.attempts.slice(attempt);
+    const grounds = retries.map((retry) => retry.grounds![attempt - 1]).find((it) => it !== 'deduplicated');
+    if (!grounds) return undefined;
     return `${says} succeeded, but another was made on the grounds "${grounds}". It may have happened twice.`;
   }
   if (effect.state !== 'SUCCEEDED') return undefined;
   if (finding === 'failed') return `${says} failed, but the effect was recorded as succeeded.`;
+  if (finding === 'sealed' && attempt === effect.attempts.length) {
+    return `${says} never reached the tool, but the effect was recorded as succeeded.`;
+  }
   const sawNothing = finding === 'rejected' || finding === 'not-applied' || finding === 'unsent';
   if (!sawNothing || (source === 'worker' && effect.attempts[attempt - 1]!.permitId)) return undefined;
   const noOther = effect.attempts.every((_, index) => index + 1 === attempt || clearance(effect, index + 1));

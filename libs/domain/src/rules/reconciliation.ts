@@ -34,7 +34,11 @@ export function* recordLookup(pool: Pool, command: RecordLookup, context: Contex
     if (finding === 'failed' && isCurrent) {
       const failure = { code: 'EFFECT_REJECTED', message: 'The provider has it on record as failed.', ...error };
       yield { type: 'EffectFailed', ...aboutLastAttempt(effect), source: 'lookup', error: failure };
-    } else if (finding === 'succeeded' || finding === 'failed') {
+    } else if (
+      finding === 'succeeded' ||
+      finding === 'failed' ||
+      (finding === 'sealed' && effect.state === 'SUCCEEDED')
+    ) {
       yield* weigh(pool, effect, { ...evidence, result, resultError, providerId }, context.now);
     } else if (isCurrent) {
       yield* recordEvidence(effect, { ...evidence, note: error?.message });

@@ -49,7 +49,10 @@ export function* failRun(
   const { workerId } = run.claim;
   yield* closeAttempts(pool, run, 'run-ended', context.now);
   if (!command.final && run.failures + 1 < run.maxAttempts) {
-    const delayMs = Math.min(run.retryDelayMs * 2 ** run.failures, Math.max(run.retryDelayMs, MAX_RETRY_DELAY_MS));
+    const delayMs = Math.min(
+      run.retryDelayMs * 2 ** Math.min(run.failures, 30),
+      Math.max(run.retryDelayMs, MAX_RETRY_DELAY_MS),
+    );
     yield { type: 'RunAttemptFailed', runId, token, workerId, error, resumeAt: context.now + delayMs };
   } else {
     yield { type: 'RunFailed', runId, token, workerId, error };
