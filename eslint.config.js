@@ -14,6 +14,7 @@ const MAY_IMPORT = {
   'libs/projections': ['runtime', 'domain', 'event-log', 'engine'],
   'libs/reconciler': ['runtime', 'domain', 'engine'],
   'libs/providers': ['protocol', 'worker'],
+  'libs/fence': ['runtime', 'protocol', 'providers'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'apps/control-plane': [
@@ -24,6 +25,7 @@ const MAY_IMPORT = {
     'engine',
     'projections',
     'reconciler',
+    'fence',
     'providers',
   ],
   'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'control-plane'],

@@ -1,6 +1,8 @@
 import { Module, type DynamicModule } from '@nestjs/common';
 import { APP_FILTER, DiscoveryModule } from '@nestjs/core';
 import { BlobStore } from '#event-log';
+import { Gateway } from '#fence/gateway';
+import { systemRuntime } from '#runtime';
 import { AuditController } from './api/audit.controller.js';
 import { ClaimsController } from './api/claims.controller.js';
 import { EffectsController } from './api/effects.controller.js';
@@ -9,6 +11,9 @@ import { WorkersController } from './api/workers.controller.js';
 import { Dispatcher } from './calls/dispatcher.js';
 import { Forwarder } from './calls/forwarder.js';
 import { Operations } from './calls/operations.js';
+import { GatewayRoute } from './gateway/gateway-route.js';
+import { GatewayController } from './gateway/gateway.controller.js';
+import { gatewayProviders } from './gateway/providers.js';
 import { GrpcServer } from './grpc/grpc-server.js';
 import { HttpRoutes } from './http/http-routes.js';
 import { ProblemFilter } from './http/problem.filter.js';
@@ -28,6 +33,7 @@ import { Setup } from './setup.js';
     ClaimsController,
     EffectsController,
     AuditController,
+    GatewayController,
     StatusController,
   ],
   providers: [
@@ -37,6 +43,7 @@ import { Setup } from './setup.js';
     Dispatcher,
     Forwarder,
     HttpRoutes,
+    GatewayRoute,
     GrpcServer,
     Metrics,
     NotableEvents,
@@ -51,6 +58,7 @@ export class AppModule {
         { provide: Setup, useValue: setup },
         { provide: Log, useValue: log },
         { provide: BlobStore, useValue: new BlobStore(setup.eventLog) },
+        { provide: Gateway, useValue: new Gateway(gatewayProviders(setup.config), systemRuntime) },
       ],
     };
   }

@@ -2,6 +2,7 @@ import 'reflect-metadata';
 import { createServer, type Socket } from 'node:net';
 import { NestFactory } from '@nestjs/core';
 import { describeStore, lockDataDir, openEventLog, type OpenOptions } from '#event-log';
+import { Gateway } from '#fence/gateway';
 import { HandbackError } from '#protocol';
 import { AppModule } from './app.module.js';
 import { readConfig } from './config/config.js';
@@ -35,6 +36,8 @@ export interface ControlPlane {
 
 /** How long connections get to take their last answers, once the pools are released. */
 const LAST_ANSWERS_MS = 1000;
+/** How long a stop waits for providers to answer. */
+const GATEWAY_DRAIN_MS = 20_000;
 const IDLE_SWEEP_MS = 20;
 
 type Closer = () => unknown;
@@ -95,7 +98,10 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   const settled = stopped.catch(() => {});
   const [httpUrl, grpcAddress] = [`http://${httpPort.address}`, grpcPort.address];
   log.info({ httpUrl, grpcAddress, host, advertise, store: describeStore(store, dataDir) }, 'listening');
-  const stop = () => {
+  const stop = async () => {
+    // The gateway records its last answers at whoever writes their pools, so the engine must outlast it.
+    pools.engine.retire();
+    await app.get(Gateway).drain(GATEWAY_DRAIN_MS);
     pools.stop();
     return settled;
   };

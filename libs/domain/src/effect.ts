@@ -166,6 +166,8 @@ export function evolveEffect(effect: Effect, event: Recorded): void {
       if (event.response) effect.attempts[event.attempt - 1]!.response = event.response;
       if (event.finding === 'retry') effect.restored = undefined;
       if (event.finding === 'succeeded') effect.receipt ??= receiptOf(event);
+      // What a worker's client made of the provider's answer says less than that answer.
+      if (event.source === 'worker' && effect.attempts[event.attempt - 1]!.response) break;
       effect.error = event.error ?? effect.error;
       break;
     case 'EffectSucceeded':

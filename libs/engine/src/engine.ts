@@ -42,6 +42,7 @@ export class Engine<R extends ReadModel> {
   private readonly routeListeners = new SetMap<() => void>();
   private readonly stopping = new AbortController();
   private readonly end = deferred();
+  private isRetiring = false;
 
   constructor(
     private readonly environment: Environment,
@@ -62,13 +63,19 @@ export class Engine<R extends ReadModel> {
       await this.end.promise;
     } finally {
       this.stopping.abort();
-      this.membership.setTakesPools(false);
+      this.retire();
       for (const host of this.hosts.values()) host.stop();
       await Promise.all(this.hostRuns);
       for (const listener of this.routeListeners.all()) listener();
       leaving.abort();
       await beating;
     }
+  }
+
+  /** Gives its pools to the other replicas, if there are any, and goes on passing commands to them until `stop`. */
+  retire(): void {
+    this.isRetiring = true;
+    this.membership.setTakesPools(false);
   }
 
   stop(): void {
@@ -121,7 +128,7 @@ export class Engine<R extends ReadModel> {
 
   private whyNotReady(): string | undefined {
     const { trouble, self, isCurrent } = this.membership;
-    if (this.stopping.signal.aborted) return 'It is stopping.';
+    if (this.isRetiring) return 'It is stopping.';
     if (trouble) return trouble.message;
     if (!isCurrent) return 'The store has not answered yet.';
     if (!self.takesPools) return 'It is reading the log.';
@@ -146,7 +153,7 @@ export class Engine<R extends ReadModel> {
     }
     if (log.shared) this.catalog.follow(signal).catch(this.end.reject);
     await Promise.all([...this.hosts.values()].map((host) => host.loaded));
-    if (!signal.aborted) this.membership.setTakesPools(true);
+    if (!this.isRetiring) this.membership.setTakesPools(true);
   }
 
   private addHost(name: string, index: number): void {

@@ -58,7 +58,8 @@ export class PoolHost<R extends ReadModel> {
         try {
           await this.takePart(new PoolCopy(this.environment, name, readModel, snapshots));
         } catch (error) {
-          if (!(error instanceof LogUnavailable)) throw error;
+          if (!isPassing(error)) throw error;
+          if (error.code === 'PROJECTIONS_CORRUPT') await readModel.reset();
           if (failures === 0) logger.error({ pool: name, code: error.code }, error.message);
         }
         failures = runtime.monotonic() - startedAt < 1000 ? failures + 1 : 0;
@@ -80,8 +81,9 @@ export class PoolHost<R extends ReadModel> {
     const { membership, index } = this.options;
     if (this.standby && this.isOursToTake()) this.standby.abort();
     if (this.writer) {
-      if (membership.preferredFor(index) === membership.self) this.oursAtBeat = membership.beats;
-      else if (membership.beats - this.oursAtBeat > REBALANCE_AFTER_BEATS) this.handOver();
+      const { self } = membership;
+      if ((membership.preferredFor(index) ?? self) === self) this.oursAtBeat = membership.beats;
+      else if (!self.takesPools || membership.beats - this.oursAtBeat > REBALANCE_AFTER_BEATS) this.handOver();
       return;
     }
     const writerId = this.copy?.pool.writerId;
@@ -173,4 +175,10 @@ export class PoolHost<R extends ReadModel> {
     this.route = route;
     this.options.onChange();
   }
+}
+
+/** The store is away, the disk is full, or a cache is damaged and can be built again. */
+function isPassing(error: unknown): error is Error & { code: string } {
+  const { code } = Object(error) as { code?: unknown };
+  return error instanceof LogUnavailable || code === 'PROJECTIONS_UNAVAILABLE' || code === 'PROJECTIONS_CORRUPT';
 }

@@ -1,3 +1,4 @@
+export * from './connect-error.js';
 export * from './connection.js';
 export * from './errors.js';
 export * from './grpc-dialer.js';

@@ -9,3 +9,5 @@ export const MAX_NAME_LENGTH = 256;
 export const MAX_TEXT_LENGTH = 4096;
 export const MAX_WAIT_MS = 60_000;
 export const MAX_CLAIMS_PER_CALL = 1000;
+/** The body of a request or an answer that goes through the gateway. */
+export const MAX_GATEWAY_BODY_BYTES = 4 * 2 ** 20;

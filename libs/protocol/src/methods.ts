@@ -45,6 +45,9 @@ export const ROUTES = {
   GetEffect: 'GET /effects/:key',
   ListEffects: 'GET /effects',
 
+  CallProvider: 'POST /providers/:provider/calls',
+  RecordGatewayAnswer: 'POST /effects/:key/gateway-answer',
+
   ListAttention: 'GET /attention',
   ListOwnership: 'GET /ownership',
   ListEvents: 'GET /events',

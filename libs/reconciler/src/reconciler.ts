@@ -94,6 +94,10 @@ export class Reconciler {
     return this.stopping.signal.aborted ? [] : this.workers.claim(worker, max, caller, waitMs);
   }
 
+  openQuestion(lookupId: string): Question | undefined {
+    return this.workers.openQuestion(lookupId);
+  }
+
   answerLookup(lookupId: string, answer: Answer): void {
     this.workers.answer(lookupId, answer);
   }

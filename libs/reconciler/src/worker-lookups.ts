@@ -61,6 +61,10 @@ export class WorkerLookups {
     });
   }
 
+  openQuestion(lookupId: string): Question | undefined {
+    return this.tasks.get(lookupId)?.question;
+  }
+
   /** An answer that comes too late, or twice, is dropped. */
   answer(lookupId: string, answer: Answer): void {
     this.tasks.get(lookupId)?.end(answer);

@@ -1,8 +1,9 @@
 import { toFailure, type wire } from '#protocol';
-import { AttemptFetch } from './attempt-fetch.js';
+import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect, PerformContext } from './effect-definition.js';
 import { NotApplied, Rejected } from './errors.js';
 import type { Execution } from './execution.js';
+import { GatewayFetch } from './gateway-fetch.js';
 import { LazyAbort } from './lazy-abort.js';
 import { receiptOf, type Receipt } from './receipt.js';
 
@@ -21,10 +22,12 @@ export class Attempt implements PerformContext {
   retryAfterMs = 0;
   readonly #execution: Execution;
   readonly #abort = new LazyAbort();
-  #http?: AttemptFetch;
+  readonly #definition: AnyEffect;
+  #http?: DirectFetch | GatewayFetch;
 
-  constructor(execution: Execution, { key, attempt }: wire.IntendEffectResponse) {
+  constructor(execution: Execution, definition: AnyEffect, { key, attempt }: wire.IntendEffectResponse) {
     this.#execution = execution;
+    this.#definition = definition;
     this.key = key;
     this.attempt = attempt;
     this.runId = execution.under.runId;
@@ -36,12 +39,18 @@ export class Attempt implements PerformContext {
   }
 
   get fetch(): typeof fetch {
-    return (this.#http ??= new AttemptFetch(this.signal)).fetch;
+    const { key, attempt, token, signal } = this;
+    const { gateway } = this.#definition;
+    this.#http ??= gateway
+      ? new GatewayFetch(this.#execution.host.link, gateway, { key, attempt, token }, signal)
+      : new DirectFetch(signal);
+    return this.#http.fetch;
   }
 
   /** Resolves by the time limit. If `perform` comes to something later, that goes to `late`. */
-  perform(definition: AnyEffect, input: unknown, leftMs: number, late: (outcome: Outcome) => void): Promise<Outcome> {
+  perform(input: unknown, leftMs: number, late: (outcome: Outcome) => void): Promise<Outcome> {
     const { host, interruptible } = this.#execution;
+    const definition = this.#definition;
     return new Promise((resolve) => {
       let report: (outcome: Outcome) => void = resolve;
       const cancelTimer = host.runtime.after(leftMs, () => {
@@ -64,6 +73,7 @@ export class Attempt implements PerformContext {
   }
 
   #statusOf(error: unknown): Outcome['status'] {
+    this.retryAfterMs = this.#http?.retryAfterMs ?? 0;
     if (error instanceof Rejected) return 'failed';
     if (!(error instanceof NotApplied)) return this.#http?.sentNothing ? 'not-applied' : 'unknown';
     if (error.retryAfterMs! > 0) this.retryAfterMs = error.retryAfterMs!;

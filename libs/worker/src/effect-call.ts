@@ -15,7 +15,7 @@ export interface EffectCall {
   session?: string;
 }
 
-type Settled = Pick<wire.RecordedEffect, 'state' | 'result' | 'resultError' | 'error'>;
+type Settled = Pick<wire.RecordedEffect, 'state' | 'result' | 'resultError' | 'error' | 'fromGateway'>;
 
 const LONGEST_RETRY_DELAY_MS = 5 * 60_000;
 const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000;
@@ -26,10 +26,13 @@ const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || st
 export const canReplay = (recorded: wire.RecordedEffect, { definition, input }: EffectCall): boolean =>
   isTerminal(recorded) && recorded.type === definition.name && recorded.inputDigest === digestOf(input);
 
-export function replayEffect({ result, resultError, error }: Settled, { name }: EffectCall): unknown {
+export function replayEffect(
+  { result, resultError, error, fromGateway }: Settled,
+  { name, definition, input }: EffectCall,
+): unknown {
   if (error) throw new EffectFailed(error.code ?? 'EFFECT_FAILED', `Effect "${name}" failed: ${error.message}`);
   if (resultError) throw new ResultNotStored('RESULT_NOT_STORED', `Effect "${name}" succeeded. ${resultError}`);
-  return result;
+  return fromGateway && definition.fromAnswer ? definition.fromAnswer(result, input) : result;
 }
 
 export async function callEffect(execution: Execution, call: EffectCall, attemptsMade: number): Promise<unknown> {
@@ -42,7 +45,7 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     if (!intent.dispatch) break;
     next = intent.attempt + 1;
 
-    const attempt = new Attempt(execution, intent);
+    const attempt = new Attempt(execution, definition, intent);
     const report = (outcome: Outcome) =>
       link.call('ReportOutcome', { key: intent.key, token: attempt.token, attempt: intent.attempt, ...outcome });
     const reportLate = (outcome: Outcome) => void (outcome.status !== 'unknown' && report(outcome).catch(() => {}));
@@ -51,9 +54,7 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     // No `await` may come between these checks and `perform`.
     const leftMs = askedAt + intent.timeoutMs - runtime.monotonic();
     const mayPerform = execution.mayStartWork && leftMs > intent.timeoutMs / 2 && !hasExpired(intent, runtime.now());
-    const outcome: Outcome = mayPerform
-      ? await attempt.perform(definition, call.input, leftMs, reportLate)
-      : { status: 'unsent' };
+    const outcome: Outcome = mayPerform ? await attempt.perform(call.input, leftMs, reportLate) : { status: 'unsent' };
 
     const reported = report(outcome);
     const stands = (answer: wire.ReportOutcomeResponse) =>
@@ -106,5 +107,6 @@ function intentOf(execution: Execution, call: EffectCall, attempt: number): Requ
     hasLookup: definition.lookup && true,
     provider,
     manualCheck,
+    gateway: definition.gateway,
   };
 }

@@ -13,6 +13,7 @@ export interface PerformContext {
   /**
    * `fetch`, bound to `signal`, that follows no redirect. If none of an attempt's requests through it got as far as
    * a connection, the attempt is known not to have been applied, whatever error `perform` then throws.
+   * With `gateway` it goes through the control plane, and carries one request for each attempt.
    */
   readonly fetch: typeof fetch;
 }
@@ -26,6 +27,8 @@ export interface LookupContext {
   /** Nothing was sent before this time, by the control plane's clock. */
   readonly firstIntentAt: Date;
   readonly signal: AbortSignal;
+  /** `fetch`, bound to `signal`, that follows no redirect. With `gateway` it goes through the control plane, and only reads. */
+  readonly fetch: typeof fetch;
 }
 
 /** Make one with `found`, `foundFailed`, `absent`, `sealed` or `inconclusive`. */
@@ -55,6 +58,16 @@ export interface EffectDefinition<Input, Output> {
   ) => LookupResult<NoInfer<Output>> | Promise<LookupResult<NoInfer<Output>>>;
   /** Picks the provider's id out of a result. By default its `providerId`, or else its `id`. */
   readonly providerId?: (result: NoInfer<Output>) => string | undefined;
+  /**
+   * The name of a provider in the control plane's config file. The context's `fetch` then goes through the gateway,
+   * which holds the credentials and stops a worker whose claim has ended. `perform` must reach it in no other way.
+   */
+  readonly gateway?: string;
+  /**
+   * With `gateway`: if the worker is lost mid-call, the run gets the parsed body of the answer that the gateway
+   * recorded. Unless `perform` returns just that, turn it here into what `perform` would have returned.
+   */
+  readonly fromAnswer?: (body: unknown, input: Input) => NoInfer<Output>;
   /** For one attempt. Default 30,000. */
   readonly timeoutMs?: number;
   /** Default 8. */
@@ -70,7 +83,7 @@ export interface EffectDefinition<Input, Output> {
   readonly settleMs?: number;
   /** No attempt begins later than this after the first intent. */
   readonly expiresAfterMs?: number;
-  /** Whose limit on concurrent lookups it shares. By default, `name` up to the first dot. */
+  /** Whose limit on concurrent lookups it shares. By default `gateway`, or else `name` up to the first dot. */
   readonly provider?: string;
   /** Tells an operator how to find out whether it happened. */
   readonly manualCheck?: string;
@@ -90,6 +103,8 @@ export function defineEffect<Input, Output>(
     perform: isFunction,
     lookup: isFunction,
     providerId: isFunction,
+    gateway: isName,
+    fromAnswer: isFunction,
     timeoutMs: isWhole(1),
     maxAttempts: isWhole(1),
     retryDelayMs: isWhole(0),

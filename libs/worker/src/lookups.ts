@@ -1,6 +1,8 @@
 import { toFailure, type Link, type RequestOf, type wire } from '#protocol';
 import type { Runtime } from '#runtime';
+import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect } from './effect-definition.js';
+import { GatewayFetch } from './gateway-fetch.js';
 import { LazyAbort } from './lazy-abort.js';
 import { receiptOf } from './receipt.js';
 
@@ -46,10 +48,20 @@ export class Lookups {
   }
 
   private async ask(question: wire.Lookup, { signal }: LazyAbort): Promise<Answer> {
-    const { key, attempt, token, runId } = question;
+    const { key, attempt, token, runId, lookupId } = question;
     const definition = this.effects.get(question.type)!;
     const firstIntentAt = new Date(question.firstIntentAt);
-    const answer = await definition.lookup!(question.input, { key, attempt, token, runId, firstIntentAt, signal });
+    const { gateway } = definition;
+    const { fetch } = gateway ? new GatewayFetch(this.link, gateway, { lookupId }, signal) : new DirectFetch(signal);
+    const answer = await definition.lookup!(question.input, {
+      key,
+      attempt,
+      token,
+      runId,
+      firstIntentAt,
+      signal,
+      fetch,
+    });
     if (!STATUSES.includes(answer?.status)) {
       throw new Error(`The lookup of ${definition.name} must return found(result), absent() or inconclusive().`);
     }

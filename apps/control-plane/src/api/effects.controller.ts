@@ -9,6 +9,7 @@ import {
   type Effect,
   type Pool,
 } from '#domain';
+import { Gateway } from '#fence/gateway';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
 import { openIfInline, Payloads } from '../pools/payloads.js';
@@ -30,12 +31,20 @@ export class EffectsController {
   constructor(
     private readonly pools: Pools,
     private readonly payloads: Payloads,
+    private readonly gateway: Gateway,
   ) {}
 
   @Operation('IntendEffect', IntendEffectDto)
   async intend(request: IntendEffectDto, { writer, caller }: Call) {
+    const gateway = request.gateway && this.gateway.provider(request.gateway).name;
     const intent = await this.payloads.pack(writer.name, request.input, 'input', (input) => {
-      const command = { ...request, input, inputDigest: digestOf(request.input), expiresAt: msOf(request.expiresAt) };
+      const command = {
+        ...request,
+        input,
+        inputDigest: digestOf(request.input),
+        expiresAt: msOf(request.expiresAt),
+        gateway,
+      };
       return writer.execute(intendEffect, command, caller.actor);
     });
     return this.payloads.unpack(writer.name, (open) => intentView(intent, open));

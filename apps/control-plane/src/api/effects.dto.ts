@@ -33,6 +33,7 @@ export class IntendEffectDto extends UnderClaimDto implements RequestOf<'IntendE
   @IsOptional() @IsFlag() hasLookup?: boolean;
   @IsOptional() @IsName() provider?: string;
   @IsOptional() @IsText() manualCheck?: string;
+  @IsOptional() @IsName() gateway?: string;
 }
 
 class ReportDto {

@@ -119,8 +119,21 @@ export function claimView(granted: Granted, open: Open): wire.Claim {
     failures,
     steps: granted.steps.map(({ name, result, error }) => ({ name, result: open(result), error })),
     effects: granted.effects.map((effect) => {
-      const { name, type, key, attempt, state, inputDigest, result, resultError, providerId, error } = effect;
-      return { name, type, key, attempt, state, inputDigest, result: open(result), resultError, providerId, error };
+      const { name, type, key, attempt, state, inputDigest, result, resultError, providerId, error, fromGateway } =
+        effect;
+      return {
+        name,
+        type,
+        key,
+        attempt,
+        state,
+        inputDigest,
+        result: open(result),
+        resultError,
+        providerId,
+        error,
+        fromGateway,
+      };
     }),
     waits: granted.waits.map((wait) => waitView(wait, open)),
   };
@@ -131,9 +144,9 @@ export function waitView({ kind, name, until, ended, value }: Wait, open: Open):
 }
 
 export function intentView(intent: Intent, open: Open): wire.IntendEffectResponse {
-  const { key, attempt, state, dispatch, resultError, providerId, error, timeoutMs } = intent;
+  const { key, attempt, state, dispatch, resultError, providerId, error, timeoutMs, fromGateway } = intent;
   const [result, expiresAt] = [open(intent.result), timeIfAny(intent.expiresAt)];
-  return { key, attempt, state, dispatch, result, resultError, providerId, error, timeoutMs, expiresAt };
+  return { key, attempt, state, dispatch, result, resultError, providerId, error, timeoutMs, expiresAt, fromGateway };
 }
 
 export function effectView(effect: Effect, open: Open): wire.Effect {

@@ -1,7 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { effectNotFound, runNotFound, workerNotFound } from '#domain';
 import { noWriter, type Caller } from '#engine';
-import type { Method, wire } from '#protocol';
+import { HandbackError, type Method, type wire } from '#protocol';
 import { sleep, systemRuntime } from '#runtime';
 import { Log } from '../observability/log.js';
 import { Metrics } from '../observability/metrics.js';
@@ -77,7 +77,14 @@ export class Dispatcher {
   private async routeOnce(pool: string, served: Served, request: object, caller: Caller, deadline: number) {
     const route = await this.pools.engine.route(pool, served.createsPool);
     if (!route || 'writer' in route) return this.run(served, request, route?.writer, caller);
-    const answer = await this.forwarder.call(pool, route, served.method, request, caller, deadline);
+    const answer = await this.forwarder.call(
+      pool,
+      route,
+      served.method,
+      request,
+      caller,
+      served.isSlow ? Infinity : deadline,
+    );
     return answer ?? this.failure(served.method, noWriter(pool));
   }
 
@@ -100,5 +107,6 @@ function withoutPool(method: Method, { workerId, runId, key }: { workerId?: stri
   if (workerId !== undefined) throw workerNotFound(workerId);
   if (runId !== undefined) throw runNotFound(runId);
   if (key !== undefined) throw effectNotFound(key);
+  if (method === 'CallProvider') throw new HandbackError('LOOKUP_OVER', 'This pool has no lookups. Check its name.');
   return {};
 }

@@ -14,6 +14,8 @@ export interface OperationMetadata {
   method: Method;
   dto: Class<object>;
   createsPool: boolean;
+  /** It waits for something outside, under a time limit of its own, so a standby that forwards it sets none. */
+  isSlow: boolean;
 }
 
 export const OPERATION = Symbol('operation');
@@ -25,14 +27,14 @@ export const OPERATION = Symbol('operation');
 export function Operation<M extends Method, Dto extends RequestOf<M> & object>(
   method: M,
   dto: Class<Dto>,
-  { createsPool = false } = {},
+  { createsPool = false, isSlow = false } = {},
 ) {
   return <Handler extends (request: Dto, call: Call) => Promise<ResponseOf<M>>>(
     controller: object,
     name: string,
     descriptor: TypedPropertyDescriptor<Handler>,
   ): void => {
-    const metadata: OperationMetadata = { method, dto, createsPool };
+    const metadata: OperationMetadata = { method, dto, createsPool, isSlow };
     SetMetadata(OPERATION, metadata)(controller, name, descriptor);
   };
 }

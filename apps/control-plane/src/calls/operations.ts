@@ -7,6 +7,7 @@ import { OPERATION, type Call, type OperationMetadata } from './operation.js';
 export interface Served {
   method: Method;
   createsPool: boolean;
+  isSlow: boolean;
   shape: Shape<object>;
   handle: (request: object, call: Call) => Promise<object>;
 }
@@ -28,9 +29,15 @@ export class Operations implements OnModuleInit {
         const handler = controller[name]!;
         const metadata = Reflect.getMetadata(OPERATION, handler) as OperationMetadata | undefined;
         if (!metadata) continue;
-        const { method, dto, createsPool } = metadata;
+        const { method, dto, createsPool, isSlow } = metadata;
         if (this.byMethod.has(method)) throw new Error(`Two controller methods serve ${method}.`);
-        this.byMethod.set(method, { method, createsPool, shape: new Shape(dto), handle: handler.bind(controller) });
+        this.byMethod.set(method, {
+          method,
+          createsPool,
+          isSlow,
+          shape: new Shape(dto),
+          handle: handler.bind(controller),
+        });
       }
     }
     const missing = Object.keys(ROUTES).filter((method) => !this.byMethod.has(method));

@@ -15,6 +15,7 @@ const NOT_FOUND: Kind = { http: 404, grpc: status.NOT_FOUND };
 const REFUSED: Kind = { http: 409, grpc: status.FAILED_PRECONDITION };
 const TOO_LARGE: Kind = { http: 413, grpc: status.INVALID_ARGUMENT };
 const BROKEN: Kind = { http: 500, grpc: status.INTERNAL };
+const BAD_GATEWAY: Kind = { http: 502, grpc: status.ABORTED };
 const NOT_NOW: Kind = { http: 503, grpc: status.UNAVAILABLE, retryable: true };
 
 /** Every code that a call can be answered with. */
@@ -51,8 +52,17 @@ export const PROBLEMS = {
   SESSION_NOT_HELD: REFUSED,
   TOO_MANY_POOLS: REFUSED,
 
+  PROVIDER_NOT_FOUND: NOT_FOUND,
+  OUTSIDE_BASE_URL: INVALID,
+  LOOKUP_MAY_ONLY_READ: INVALID,
+  LOOKUP_OVER: REFUSED,
+  PERMIT_USED: REFUSED,
+  NOT_SENT: BAD_GATEWAY,
+  OUTCOME_UNKNOWN: BAD_GATEWAY,
+
   OVERLOADED: { http: 429, grpc: status.RESOURCE_EXHAUSTED, retryable: true },
   NO_WRITER: NOT_NOW,
+  STOPPING: NOT_NOW,
   STORE_UNAVAILABLE: NOT_NOW,
   STORE_ACCESS_DENIED: NOT_NOW,
   STORE_FULL: { http: 507, grpc: status.RESOURCE_EXHAUSTED, retryable: true },

@@ -1,8 +1,18 @@
 import { IsOptional, isURL } from 'class-validator';
 import { DEFAULT_SETTINGS, type Settings } from '#engine';
-import type { FieldTest, HttpLookup } from '#providers';
+import { ANSWER_READERS, type FieldTest, type HttpLookup } from '#providers';
 import type { ProviderLimit } from '#reconciler';
-import { DAY_MS, IsInteger, IsMapOf, IsObjectOf, IsText, MAX_UINT32, Satisfies } from '../validation/fields.js';
+import {
+  DAY_MS,
+  IsInteger,
+  IsMapOf,
+  IsNames,
+  IsObjectOf,
+  IsOneOf,
+  IsText,
+  MAX_UINT32,
+  Satisfies,
+} from '../validation/fields.js';
 import { isObject } from '../validation/shape.js';
 
 const isScalar = (value: unknown) => ['string', 'number', 'boolean'].includes(typeof value);
@@ -76,6 +86,8 @@ export class ProviderDto implements Partial<ProviderLimit> {
     {},
   )
   headers: Record<string, string> = {};
+  @IsOptional() @IsOneOf(...Object.keys(ANSWER_READERS)) answers: keyof typeof ANSWER_READERS = 'http';
+  @IsOptional() @IsNames() lookupPosts: string[] = [];
   @IsOptional() @IsInteger(1, 10_000) concurrency?: number;
   @IsOptional() @IsInteger(0, 3_600_000) minIntervalMs?: number;
   @IsOptional() @IsInteger(1, 3_600_000) timeoutMs?: number;

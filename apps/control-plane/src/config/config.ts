@@ -4,13 +4,13 @@ import { LineCounter, parseDocument } from 'yaml';
 import type { Settings } from '#engine';
 import { HandbackError, toFailure } from '#protocol';
 import { templateProblem, type HttpLookup } from '#providers';
-import type { ProviderLimit } from '#reconciler';
 import { isObject, Shape } from '../validation/shape.js';
-import { ConfigDto, type LookupDto } from './config.dto.js';
+import { ConfigDto, type LookupDto, type ProviderDto } from './config.dto.js';
 
 export interface Config {
   settings: Settings;
-  providers: Map<string, Partial<ProviderLimit>>;
+  /** Their headers have the environment's values filled in. */
+  providers: Map<string, ProviderDto>;
   /** By effect type. Their headers hold credentials. */
   lookups: Map<string, HttpLookup & { provider: string }>;
 }
@@ -20,6 +20,7 @@ export async function readConfig(path: string | undefined): Promise<Config> {
   try {
     const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     const { providers, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
+    for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
     return { settings, providers, lookups: lookupsOf(providers) };
   } catch (error) {
     throw new HandbackError('INVALID_CONFIG', `Cannot use the config file ${path}: ${toFailure(error).message}`);
@@ -42,8 +43,7 @@ function parseYaml(text: string): object {
 
 function lookupsOf(providers: ConfigDto['providers']): Config['lookups'] {
   const lookups: Config['lookups'] = new Map();
-  for (const [provider, { baseUrl, headers: templates, lookups: declared }] of providers) {
-    const headers = resolveHeaders(templates, `providers.${provider}.headers`);
+  for (const [provider, { baseUrl, headers, lookups: declared }] of providers) {
     for (const [type, lookup] of declared) {
       const where = `providers.${provider}.lookups.${type}`;
       const other = lookups.get(type)?.provider;

@@ -18,7 +18,8 @@ export interface IntendEffect extends UnderClaim, Partial<Policy> {
   /** The attempt that the sender means to make. By default the one in flight, or else the next. */
   attempt?: number;
   expiresAfterMs?: number;
-  viaGateway?: boolean;
+  /** The provider through whose gateway, and only so, this attempt will go. */
+  gateway?: string;
 }
 
 /** Where an effect stands, as its run may know it. */
@@ -27,6 +28,8 @@ export interface EffectStatus extends Receipt {
   attempt: number;
   state: EffectState;
   error?: Failure;
+  /** `result` is the provider's answer as the gateway recorded it, not what the worker made of it. */
+  fromGateway?: boolean;
 }
 
 export interface Intent extends EffectStatus {
@@ -39,9 +42,10 @@ export interface Intent extends EffectStatus {
 const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_MAX_ATTEMPTS = 8;
 
-export function statusOf({ key, attempts, state, receipt, error }: Effect): EffectStatus {
+export function statusOf({ key, attempts, state, receipt, settledBy, error }: Effect): EffectStatus {
   const status = { key, attempt: attempts.length, state };
-  if (state === 'SUCCEEDED') return Object.assign(status, receipt);
+  if (state === 'SUCCEEDED')
+    return Object.assign(status, receipt, settledBy!.source === 'gateway' && { fromGateway: true });
   return state === 'FAILED' ? Object.assign(status, { error }) : status;
 }
 
@@ -53,7 +57,7 @@ export function* intendEffect(pool: Pool, command: IntendEffect, context: Contex
   const made = known?.attempts.length ?? 0;
   const mayMakeNext = !known || known.state === 'RETRYABLE';
   const attempt = command.attempt ?? (mayMakeNext ? made + 1 : made);
-  if (attempt > made + 1) {
+  if (attempt < 1 || attempt > made + 1) {
     throw new Refusal('WRONG_ATTEMPT', `Effect "${command.name}" has had ${made} attempt(s). Ask for ${made + 1}.`);
   }
   if (mayMakeNext && attempt > made) {
@@ -83,7 +87,7 @@ function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, 
   const { runId, token, name, type, kind = 'tool', session, input, inputDigest } = command;
   // A run's keys share a prefix, which keeps them together in any index.
   const ofRun = JSON.stringify([pool.identity, runId]);
-  const key = `hb_${hash(ofRun).slice(0, 12)}${hash(ofRun + name).slice(0, 28)}`;
+  const key = `hb_${hash(ofRun).slice(0, 12)}${hash(ofRun + JSON.stringify(name)).slice(0, 28)}`;
   yield {
     type: 'EffectIntended',
     runId,
@@ -91,7 +95,7 @@ function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, 
     attempt: 1,
     token,
     workerId: run.claim.workerId,
-    viaGateway: command.viaGateway || undefined,
+    viaGateway: command.gateway === undefined ? undefined : true,
     effect: { name, type, kind, session, input, inputDigest, policy: policyOf(command, now) },
   };
   const effect = pool.effects.get(key)!;
@@ -110,13 +114,13 @@ function* nextAttempt(pool: Pool, run: OwnedRun, effect: Effect, command: Intend
     attempt: effect.attempts.length + 1,
     token: command.token,
     workerId: run.claim.workerId,
-    viaGateway: command.viaGateway || undefined,
+    viaGateway: command.gateway === undefined ? undefined : true,
     grounds: groundsForRetry(effect, now),
   };
 }
 
 function policyOf(command: IntendEffect, now: number): Policy {
-  const { dedupWindowMs, settleMs, hasLookup, provider, manualCheck, expiresAfterMs } = command;
+  const { dedupWindowMs, settleMs, hasLookup, provider = command.gateway, manualCheck, expiresAfterMs } = command;
   const { timeoutMs = DEFAULT_TIMEOUT_MS, maxAttempts = DEFAULT_MAX_ATTEMPTS } = command;
   const expiry = Math.min(command.expiresAt ?? Infinity, now + (expiresAfterMs ?? Infinity));
   const expiresAt = expiry === Infinity ? undefined : expiry;

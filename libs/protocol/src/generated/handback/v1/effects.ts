@@ -58,7 +58,11 @@ export interface IntendEffectRequest {
     | string
     | undefined;
   /** How a person finds out whether it happened. */
-  manualCheck?: string | undefined;
+  manualCheck?:
+    | string
+    | undefined;
+  /** The provider through whose gateway, and only so, this attempt will go. Without a permit, it is then known not to have. */
+  gateway?: string | undefined;
 }
 
 export interface IntendEffectResponse {
@@ -77,7 +81,11 @@ export interface IntendEffectResponse {
   providerId?: string | undefined;
   error?: Failure | undefined;
   timeoutMs: number;
-  expiresAt?: string | undefined;
+  expiresAt?:
+    | string
+    | undefined;
+  /** The gateway's record settled it, so `result` is the body of the provider's answer. */
+  fromGateway?: boolean | undefined;
 }
 
 export interface ReportOutcomeRequest {

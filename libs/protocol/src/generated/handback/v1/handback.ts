@@ -28,6 +28,7 @@ import type {
   ResolveEffectRequest,
   StateResponse,
 } from "./effects.js";
+import type { CallProviderRequest, CallProviderResponse, RecordGatewayAnswerRequest } from "./gateway.js";
 import type {
   AcquireSessionResponse,
   AwaitRunRequest,
@@ -130,6 +131,10 @@ export interface Handback {
   GetEffect(request: EffectRequest): Promise<Effect>;
   /** Lists effects, oldest first. With the state UNKNOWN, this is the UNKNOWN queue. */
   ListEffects(request: ListEffectsRequest): Promise<ListEffectsResponse>;
+  /** Sends a request through the gateway. An attempt's is forwarded once; a repeat gets the stored answer. */
+  CallProvider(request: CallProviderRequest): Promise<CallProviderResponse>;
+  /** For replicas only: records what a gateway saw. */
+  RecordGatewayAnswer(request: RecordGatewayAnswerRequest): Promise<Empty>;
   /** Lists everything that needs a person, oldest first. */
   ListAttention(request: ListAttentionRequest): Promise<ListAttentionResponse>;
   /** Lists who owned which run when, oldest first. */

@@ -82,7 +82,11 @@ export interface RecordedEffect {
   result?: unknown | undefined;
   resultError?: string | undefined;
   providerId?: string | undefined;
-  error?: Failure | undefined;
+  error?:
+    | Failure
+    | undefined;
+  /** The gateway's record settled it, so `result` is the body of the provider's answer. */
+  fromGateway?: boolean | undefined;
 }
 
 export interface Wait {

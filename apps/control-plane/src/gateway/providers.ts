@@ -1,0 +1,12 @@
+import type { Provider } from '#fence/gateway';
+import { ANSWER_READERS } from '#providers';
+import type { Config } from '../config/config.js';
+
+/** The gateway serves every provider that has a base URL. */
+export function gatewayProviders(config: Config): Map<string, Provider> {
+  const providers = new Map<string, Provider>();
+  for (const [name, { baseUrl, headers, answers, lookupPosts }] of config.providers) {
+    if (baseUrl) providers.set(name, { name, baseUrl, headers, lookupPosts, readAnswer: ANSWER_READERS[answers] });
+  }
+  return providers;
+}

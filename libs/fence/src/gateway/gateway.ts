@@ -1,0 +1,175 @@
+import { setMaxListeners } from 'node:events';
+import { HandbackError, neverConnected, toFailure, type RequestOf, type wire } from '#protocol';
+import type { Verdict } from '#providers';
+import { sleep, type Runtime } from '#runtime';
+import { bodyOf, readWhole, type Answer } from './provider-answer.js';
+import { prepare, type Incoming, type Outgoing, type Provider } from './provider-request.js';
+
+export interface Presented {
+  key: string;
+  attempt: number;
+  token: number;
+}
+
+/** What is kept of a forwarded request, for whoever sends it again. */
+type Stored = { digest: string } & (
+  { answer: Answer; retryAfterMs?: number } | { failure: { code: string; message: string } }
+);
+
+/** The pool's log, as one request sees it. */
+export interface Ledger {
+  /** Resolves once the permit is committed. Rejects with the fence's refusal, or because the answer is not known. */
+  grantPermit(
+    command: Presented & { provider: string; permitId: string },
+  ): Promise<{ granted: boolean; leftMs: number; response?: unknown }>;
+  /** Reaches whichever replica writes the pool by then. It tries for a good while, and never rejects. */
+  record(answer: RequestOf<'RecordGatewayAnswer'>): Promise<void>;
+  isRetryable(error: unknown): boolean;
+}
+
+const POLL_MS = 100;
+
+/** Makes providers' calls for workers. It outlives them, so it records the answer that a killed worker never saw. */
+export class Gateway {
+  private readonly busy = new Set<Promise<unknown>>();
+  private readonly givingUp = new AbortController();
+  private isDraining = false;
+
+  constructor(
+    private readonly providers: ReadonlyMap<string, Provider>,
+    private readonly runtime: Runtime,
+  ) {
+    setMaxListeners(0, this.givingUp.signal);
+  }
+
+  get hasGivenUp(): boolean {
+    return this.givingUp.signal.aborted;
+  }
+
+  provider(name: string): Provider {
+    const provider = this.providers.get(name);
+    if (provider) return provider;
+    throw new HandbackError(
+      'PROVIDER_NOT_FOUND',
+      `The control plane has no provider "${name}" with a baseUrl. Add it to the config file.`,
+    );
+  }
+
+  /** Forwards an attempt's one request, or gives a repeat of it the stored answer. The caller's leaving stops nothing. */
+  async forward(
+    name: string,
+    presented: Presented,
+    incoming: Incoming,
+    ledger: Ledger,
+  ): Promise<wire.CallProviderResponse> {
+    const provider = this.provider(name);
+    const outgoing = prepare(provider, incoming, presented.key);
+    for (;;) {
+      if (this.isDraining)
+        throw new HandbackError('STOPPING', 'This gateway is stopping, and sent nothing. Try again.');
+      const { stored, replayed } = await this.track(this.forwardOnce(provider, presented, outgoing, ledger));
+      if (stored) return respond(stored, outgoing, replayed);
+      // The first request is still with the provider. This ends, at the latest, when the attempt's time is over.
+      await sleep(this.runtime, POLL_MS);
+    }
+  }
+
+  /** A lookup needs no permit, because it may only read. */
+  async read(name: string, incoming: Incoming, timeoutMs: number): Promise<wire.CallProviderResponse> {
+    const provider = this.provider(name);
+    const outgoing = prepare(provider, incoming);
+    const { method } = outgoing.request;
+    if (method !== 'GET' && method !== 'HEAD' && !(method === 'POST' && provider.lookupPosts.includes(outgoing.path))) {
+      throw new HandbackError(
+        'LOOKUP_MAY_ONLY_READ',
+        `A lookup may not send this ${method}. If it only reads, list its path in the provider's lookupPosts.`,
+      );
+    }
+    return respond((await this.send(provider, outgoing, timeoutMs)).stored, outgoing, false);
+  }
+
+  /** Takes no new request, and resolves when those in flight are recorded. After `limitMs` they are broken off, as unknown. */
+  async drain(limitMs: number): Promise<void> {
+    this.isDraining = true;
+    const cancel = this.runtime.after(limitMs, () => this.givingUp.abort(new Error('the gateway was stopped')));
+    while (this.busy.size > 0) await Promise.allSettled(this.busy);
+    cancel();
+  }
+
+  private async forwardOnce(provider: Provider, presented: Presented, outgoing: Outgoing, ledger: Ledger) {
+    const { key, attempt } = presented;
+    const permitId = this.runtime.uuid();
+    const record = ({ stored, verdict: { status, providerId, error }, result }: Exchange) =>
+      void this.track(ledger.record({ key, attempt, permitId, status, providerId, error, result, response: stored }));
+    const askedAt = this.runtime.monotonic();
+    const permit = await ledger
+      .grantPermit({ ...presented, provider: provider.name, permitId })
+      .catch((error: unknown) => {
+        // The permit may yet commit. Nobody else could then tell that it was never used.
+        if (ledger.isRetryable(error)) record(notSent(outgoing, 'its permit was not confirmed'));
+        throw error;
+      });
+    if (!permit.granted) return { stored: permit.response as Stored | undefined, replayed: true };
+    const leftMs = askedAt + permit.leftMs - this.runtime.monotonic();
+    const exchange = leftMs > 0 ? await this.send(provider, outgoing, leftMs) : notSent(outgoing, 'its time was over');
+    // The worker need not wait for this: its own outcome is what lets the run go on.
+    record(exchange);
+    return { stored: exchange.stored, replayed: false };
+  }
+
+  private async send(provider: Provider, outgoing: Outgoing, timeoutMs: number): Promise<Exchange> {
+    const abort = new AbortController();
+    const giveUp = () => abort.abort(this.givingUp.signal.reason);
+    const cancelTimer = this.runtime.after(timeoutMs, () => abort.abort(new Error('it took too long')));
+    this.givingUp.signal.addEventListener('abort', giveUp);
+    try {
+      const answer = await readWhole(await fetch(outgoing.request, { signal: abort.signal }), provider);
+      const body = bodyOf(answer);
+      const verdict = provider.readAnswer({ status: answer.status, headers: new Headers(answer.headers), body });
+      const stored = { digest: outgoing.digest, answer, retryAfterMs: verdict.retryAfterMs };
+      return { stored, verdict, result: verdict.status === 'succeeded' ? body : undefined };
+    } catch (error) {
+      const { code, message } = toFailure(error instanceof TypeError && error.cause ? error.cause : error);
+      if (neverConnected(error))
+        return notSent(outgoing, `provider ${provider.name} could not be reached: ${code ?? message}`);
+      return failed(
+        outgoing,
+        'unknown',
+        'OUTCOME_UNKNOWN',
+        `Provider ${provider.name} may have applied the request: ${message}. Do not send it again.`,
+      );
+    } finally {
+      cancelTimer();
+      this.givingUp.signal.removeEventListener('abort', giveUp);
+    }
+  }
+
+  private track<T>(work: Promise<T>): Promise<T> {
+    this.busy.add(work);
+    return work.finally(() => this.busy.delete(work));
+  }
+}
+
+interface Exchange {
+  stored: Stored;
+  verdict: Verdict;
+  result?: unknown;
+}
+
+function failed({ digest }: Outgoing, status: Verdict['status'], code: string, message: string): Exchange {
+  return { stored: { digest, failure: { code, message } }, verdict: { status, error: { code, message } } };
+}
+
+const notSent = (outgoing: Outgoing, why: string): Exchange =>
+  failed(outgoing, 'not-applied', 'NOT_SENT', `The gateway did not send the request: ${why}.`);
+
+function respond(stored: Stored, { digest }: Outgoing, replayed: boolean): wire.CallProviderResponse {
+  if (stored.digest !== digest) {
+    throw new HandbackError(
+      'PERMIT_USED',
+      'This attempt has already sent another request. Make each request an effect of its own.',
+    );
+  }
+  if ('failure' in stored) throw new HandbackError(stored.failure.code, stored.failure.message);
+  return { ...stored.answer, replayed, retryAfterMs: stored.retryAfterMs };
+}
