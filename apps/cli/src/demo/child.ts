@@ -46,6 +46,14 @@ export class Child {
     this.process.kill(name);
   }
 
+  /** SIGTERM, and SIGKILL if that takes longer than `graceMs`. */
+  async stop(graceMs: number): Promise<void> {
+    this.signal('SIGTERM');
+    const timer = setTimeout(() => this.signal('SIGKILL'), graceMs);
+    await this.exited;
+    clearTimeout(timer);
+  }
+
   kill(): Promise<void> {
     this.signal('SIGKILL');
     return this.exited;

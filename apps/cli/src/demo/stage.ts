@@ -19,6 +19,7 @@ export interface DemoWorker {
 
 export const RUNS_PER_WORKER = 8;
 const WAIT_MS = 30_000;
+const STOP_GRACE_MS = 3000;
 const POLL_MS = 100;
 
 /** All that the demo starts, on free loopback ports and in a folder of its own. */
@@ -93,7 +94,10 @@ export class Stage {
   }
 
   async close(): Promise<void> {
-    await Promise.all(this.children.map((child) => child.kill()));
+    const [controlPlane, ...workers] = this.children;
+    await Promise.all(workers.map((child) => child.kill()));
+    // Killed, it would leave the end of a store that is kept in a write-ahead log beside it.
+    await controlPlane?.stop(STOP_GRACE_MS);
     this.provider.close();
     rmSync(this.folder, { recursive: true, force: true });
   }
