@@ -1,7 +1,9 @@
+import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { reportOf } from '../../../dist/apps/cli/src/demo/report.js';
 import { runHandback, startHandback, tempDir, waitUntil } from '../../../test/support/processes.js';
+import { describeWith } from '../../../test/support/programs.js';
 import { failure } from './helpers.js';
 
 const store = process.env.HANDBACK_TEST_ESDB ? ['--store', process.env.HANDBACK_TEST_ESDB] : [];
@@ -56,11 +58,16 @@ it('cleans up on Ctrl-C', async () => {
   expect(await isGone(await urlIn(demo, 'control plane listens'))).toBe(true);
 });
 
-it('takes its processes along when it is killed', async () => {
-  const { demo } = startDemo([]);
-  const url = await urlIn(demo, 'control plane listens');
-  await demo.kill();
-  expect(await waitUntil('the control plane to go', () => isGone(url))).toBe(true);
+describeWith('ps', 'a demo that is killed', () => {
+  it('takes its processes along, even those that are still starting', async () => {
+    const { demo } = startDemo([]);
+    const providerUrl = await urlIn(demo, 'A provider');
+    const url = await urlIn(demo, 'control plane listens');
+    const hasWorkers = () => execFileSync('ps', ['axww'], { encoding: 'utf8' }).includes(`"${providerUrl}"`);
+    await waitUntil('a worker to start', hasWorkers, { intervalMs: 5 });
+    await demo.kill();
+    expect(await waitUntil('them to go', async () => !hasWorkers() && isGone(url), { intervalMs: 100 })).toBe(true);
+  });
 });
 
 it('refuses a store that exists', async () => {
