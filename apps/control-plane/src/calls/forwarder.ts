@@ -40,6 +40,7 @@ export class Forwarder implements OnApplicationShutdown {
     stream.on('status', () => cleanUps.forEach((cleanUp) => cleanUp()));
     // However it ended, the next step is to look for the writer again.
     stream.on('error', () => {});
+    checkRoute();
     return stream;
   }
 

@@ -1,0 +1,208 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { text } from 'node:stream/consumers';
+import { status as grpcStatus } from '@grpc/grpc-js';
+import protobuf from 'protobufjs';
+import { startControlPlane } from '../../../test/support/control-plane.js';
+import { Transports } from './transports.js';
+
+const MiB = 2 ** 20;
+const nested = (depth) => '['.repeat(depth) + ']'.repeat(depth);
+let plane, transports, call, workerId;
+
+beforeAll(async () => {
+  plane = await startControlPlane({ config: { maxPools: 2, maxLiveRuns: 50 } });
+  transports = new Transports(plane);
+  call = transports.http('default');
+  ({ workerId } = await call('RegisterWorker', { name: 'w', runTypes: ['job'], leaseMs: 600_000 }));
+});
+
+afterAll(() => transports.close());
+
+async function send(method, path, body, headers) {
+  const response = await fetch(`${plane.url}/v1/pools/${path}`, { method, body, headers });
+  return { status: response.status, headers: response.headers, body: JSON.parse(await response.text()) };
+}
+
+async function sendRaw(request) {
+  const socket = connect(plane.httpPort, '127.0.0.1');
+  await once(socket, 'connect');
+  socket.write(request);
+  return text(socket);
+}
+
+async function intend() {
+  const { runId } = await call('SubmitRun', { type: 'job' });
+  const [{ token }] = (await call('ClaimRuns', { workerId })).claims;
+  const { key } = await call('IntendEffect', { runId, token, name: 'e', type: 't' });
+  return { key, token, attempt: 1, status: 'succeeded' };
+}
+
+describe('HTTP', () => {
+  it.each([
+    ['POST', 'default/runs', '{"type":', 400, 'MALFORMED_JSON', 'not JSON'],
+    ['POST', 'default/runs', Buffer.from('{"type":"\xff"}', 'latin1'), 400, 'MALFORMED_JSON', 'UTF-8'],
+    ['POST', 'default/runs', '[]', 400, 'INVALID_REQUEST', 'object'],
+    ['POST', 'default/runs', undefined, 400, 'INVALID_REQUEST', 'type is missing'],
+    ['POST', 'default/runs', '{"type":"a","__proto__":{}}', 400, 'INVALID_REQUEST', '"__proto__" is not a field'],
+    ['POST', 'default/runs', `{"type":${nested(100_000)}}`, 400, 'INVALID_REQUEST', 'type must be'],
+    ['POST', 'default/runs', `{"type":"a","input":${nested(201)}}`, 400, 'PAYLOAD_TOO_DEEP', '200 levels'],
+    ['POST', 'default/runs', `{"type":"a","input":${nested(100_000)}}`, 400, 'PAYLOAD_TOO_DEEP', '200 levels'],
+    ['POST', 'default/runs', `{"type":"a","input":"${'x'.repeat(8 * MiB)}"}`, 413, 'PAYLOAD_TOO_LARGE', 'reference'],
+    ['POST', 'default/runs/a/cancel', '{"runId":"b"}', 400, 'INVALID_REQUEST', 'two different values'],
+    ['GET', 'default/runs?limit=ten', undefined, 400, 'INVALID_REQUEST', 'limit must be'],
+    ['GET', 'default/runs?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
+    ['GET', 'default/events?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
+    ['GET', 'default/attention?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
+    ['GET', 'default/events?runId=a&key=b', undefined, 400, 'INVALID_REQUEST', 'only one'],
+    ['GET', 'default/runs?sate=FAILED', undefined, 400, 'INVALID_REQUEST', '"sate" is not a field'],
+    ['GET', 'default/runs/%ff', undefined, 400, 'INVALID_REQUEST', 'Percent-encode'],
+    ['GET', `default/runs/${'a'.repeat(257)}`, undefined, 400, 'INVALID_REQUEST', '256'],
+    ['GET', 'default/runs/nope', undefined, 404, 'RUN_NOT_FOUND', 'nope'],
+    ['GET', 'a%20b/runs', undefined, 400, 'INVALID_REQUEST', 'pool name'],
+    ['GET', 'default/nope', undefined, 404, 'ROUTE_NOT_FOUND', 'openapi'],
+    ['DELETE', 'default/runs', undefined, 405, 'METHOD_NOT_ALLOWED', 'GET, POST'],
+  ])('refuses bad request %#', async (method, path, body, status, code, words) => {
+    const answer = await send(method, path, body);
+    expect(answer).toMatchObject({
+      status,
+      body: { status, code, retryable: false, detail: expect.stringContaining(words) },
+    });
+    expect(answer.headers.get('content-type')).toMatch(/^application\/problem\+json/);
+  });
+
+  it('refuses an oversized body before it arrives, and what is not HTTP', async () => {
+    const oversized = `POST /v1/pools/default/runs HTTP/1.1\r\nhost: x\r\ncontent-length: ${17 * MiB}\r\n\r\n`;
+    expect(await sendRaw(oversized)).toMatch(/^HTTP\/1.1 413 .*"REQUEST_TOO_LARGE"/s);
+    expect(await sendRaw('hello\r\n\r\n')).toMatch(/^HTTP\/1.1 400 .*"INVALID_REQUEST"/s);
+  });
+
+  it.each([
+    [undefined, undefined],
+    ['', 'application/json'],
+    ['{}', 'application/x-www-form-urlencoded'],
+    ['\ufeff{}\r\n', 'application/json; charset=utf-8'],
+  ])('takes the body %j as %s', async (body, type) => {
+    const answer = await send('POST', `default/workers/${workerId}/heartbeat`, body, type && { 'content-type': type });
+    expect(answer).toMatchObject({ status: 200, body: { state: 'ACCEPTING' } });
+  });
+
+  it('takes null for an absent field, the longest name, and any key in a payload', async () => {
+    const runId = '😀/'.repeat(128);
+    const input = '{"__proto__":{"a":1},"constructor":{"prototype":2},"toJSON":3}';
+    await send('POST', 'default/runs', `{"type":"idle","runId":"${runId}","maxAttempts":null,"input":${input}}`);
+    const run = await call('GetRun', { runId });
+    expect([run.maxAttempts, JSON.stringify(run.input)]).toEqual([1, input]);
+  });
+});
+
+describe.each(['http', 'unary', 'stream'])('validation over %s', (transport) => {
+  const claim = { runId: 'r', token: 1 };
+  const intent = { ...claim, name: 'e', type: 't' };
+  const names = (count, name) => Array(count).fill(name);
+
+  it.each([
+    ['RegisterWorker', { name: 'w', leaseMs: 99 }, 'leaseMs'],
+    ['RegisterWorker', { name: 'a\u001b[2J' }, 'name'],
+    ['RegisterWorker', { name: 'w', runTypes: names(201, 'a') }, 'runTypes'],
+    ['RegisterWorker', { name: 'w', runTypes: names(200, '€'.repeat(256)) }, 'runTypes'],
+    ['SubmitRun', { type: 'a', runId: '..' }, 'runId'],
+    ['ClaimRuns', { workerId: 'w', waitMs: 60_001 }, 'waitMs'],
+    ['CompleteRun', { runId: 'r', token: 2 ** 53 }, 'token'],
+    ['BeginWait', { ...claim, kind: 'sleep', name: 'n', timeoutMs: 2 ** 52 }, 'timeoutMs'],
+    ['HandBack', { ...claim, waitingFor: [{ kind: 'nap', name: 'n' }] }, 'waitingFor[0].kind'],
+    ['IntendEffect', { ...intent, expiresAt: '2030-02-31T00:00:00Z' }, 'expiresAt'],
+    ['ResolveEffect', { key: 'k', attempt: 1, verdict: 'retry', reason: ' ' }, 'reason'],
+  ])('names the bad field of %s (%#)', async (method, request, field) => {
+    const error = await transports[transport]('default')(method, request).catch((it) => it);
+    expect([error.code, error.detail.split(' ')[0]]).toEqual(['INVALID_REQUEST', field]);
+  });
+
+  it('records a success whose result is too large', async () => {
+    const outcome = await intend();
+    await transports[transport]('default')('ReportOutcome', { ...outcome, result: 'x'.repeat(8 * MiB) });
+    const { state, result, resultError } = await call('GetEffect', { key: outcome.key });
+    expect([state, result, resultError]).toEqual(['SUCCEEDED', undefined, expect.stringContaining('the limit is')]);
+  });
+});
+
+describe('gRPC', () => {
+  /** A SubmitRunRequest whose input is lists within lists, which protobufjs itself would not encode. */
+  function deepSubmission(depth) {
+    const writer = protobuf.Writer.create().uint32(18).string('idle').uint32(26).fork();
+    for (let level = 1; level < depth; level++) writer.uint32(50).fork().uint32(10).fork();
+    writer.uint32(50).fork();
+    for (let open = 2 * depth; open > 0; open--) writer.ldelim();
+    return writer.finish();
+  }
+
+  it('has the same limit of depth as HTTP', async () => {
+    const runId = (await transports.unaryBytes('SubmitRun', deepSubmission(200))).subarray(2).toString();
+    expect(JSON.stringify((await call('GetRun', { runId })).input)).toBe(nested(200));
+    for (const depth of [201, 50_000]) {
+      await expect(transports.unaryBytes('SubmitRun', deepSubmission(depth))).rejects.toMatchObject({
+        code: 'PAYLOAD_TOO_DEEP',
+      });
+    }
+  });
+
+  it('gives a status and a code for a refusal and for a malformed message', async () => {
+    await expect(transports.unary('default')('GetRun', { runId: 'x' })).rejects.toMatchObject({
+      grpc: grpcStatus.NOT_FOUND,
+      code: 'RUN_NOT_FOUND',
+    });
+    await expect(transports.unaryBytes('GetRun', Buffer.from([0x12, 0xff]))).rejects.toMatchObject({
+      grpc: grpcStatus.INVALID_ARGUMENT,
+      code: 'INVALID_REQUEST',
+    });
+  });
+
+  it.each(['[', '{}', '[[]]', '[["1","GetRun",{}]]', Buffer.from([0x0f])])('refuses the batch %j', async (batch) => {
+    const stream = transports.openStream('default');
+    stream.raw.write(batch);
+    expect(await stream.ended).toMatchObject({ grpc: grpcStatus.INVALID_ARGUMENT, code: 'MALFORMED_BATCH' });
+  });
+
+  it('refuses a stream for a bad pool name', async () => {
+    expect(await transports.openStream('a b').ended).toMatchObject({ code: 'INVALID_REQUEST' });
+  });
+
+  it('refuses the bad calls of a batch, and answers the others', async () => {
+    const outcome = await intend();
+    const deepOutcome = `${JSON.stringify(outcome).slice(0, -1)},"result":${nested(50_000)},"error":${nested(50_000)}}`;
+    const stream = transports.openStream('default');
+    stream.raw.write(
+      `[[1,"constructor",{}],[2,"GetRun",7],[3,"GetRun",{"runId":"\\ud800"}],[4,"ReportOutcome",${deepOutcome}]]`,
+    );
+    const answers = await Promise.all([1, 2, 3, 4].map((id) => stream.reply(id).catch(({ code }) => code)));
+    expect(answers).toEqual([
+      'ROUTE_NOT_FOUND',
+      'INVALID_REQUEST',
+      'INVALID_REQUEST',
+      { state: 'SUCCEEDED', superseded: false },
+    ]);
+    expect((await call('GetEffect', { key: outcome.key })).resultError).toContain('200 levels');
+  });
+});
+
+it('refuses runs and pools past their limits, and still takes heartbeats and drains', async () => {
+  const full = transports.http('full');
+  const worker = await full('RegisterWorker', { name: 'w' });
+  await Promise.all(Array.from({ length: 50 }, () => full('SubmitRun', { type: 'a' })));
+  const { status, headers, body } = await send('POST', 'full/runs', '{"type":"a"}');
+  expect([status, headers.get('retry-after'), body.code, body.retryable]).toEqual([429, '1', 'OVERLOADED', true]);
+  await expect(transports.http('third')('SubmitRun', { type: 'a' })).rejects.toMatchObject({ code: 'TOO_MANY_POOLS' });
+
+  const seen = [];
+  for (let page = { next: undefined }; !page.items || page.next; seen.push(...page.items)) {
+    page = await full('ListAttention', { limit: 7, ...(page.next && { after: page.next }) });
+  }
+  expect([seen.length, new Set(seen.map(({ runId }) => runId)).size]).toEqual([50, 50]);
+  expect(await full('Heartbeat', { workerId: worker.workerId })).toMatchObject({ state: 'ACCEPTING' });
+  expect(await full('DrainWorker', { workerId: worker.workerId, deadlineMs: 0 })).toMatchObject({ state: 'QUIESCED' });
+});
+
+it('has lived through all of that with no error in its log', () => {
+  const errors = plane.logs.filter(({ level }) => level === 'error');
+  expect([plane.process.running, plane.process.stderr, errors]).toEqual([true, '', []]);
+});

@@ -1,0 +1,213 @@
+import { Validator } from '@seriousme/openapi-schema-validator';
+import Ajv from 'ajv/dist/2020.js';
+import { ROUTES } from '#protocol';
+import { startControlPlane } from '../../../test/support/control-plane.js';
+import { until } from '../../../test/support/until.js';
+import { Transports } from './transports.js';
+
+const TIME = expect.stringMatching(/^\d{4}-.*Z$/);
+let plane, transports, openApi, ajv;
+
+beforeAll(async () => {
+  plane = await startControlPlane();
+  transports = new Transports(plane);
+  openApi = JSON.parse(await (await fetch(`${plane.url}/openapi.json`)).text());
+  ajv = new Ajv({ strict: false, validateFormats: false });
+  // Clients must accept new fields, but today's answers must have none that the document lacks.
+  const { components } = structuredClone(openApi);
+  for (const schema of Object.values(components.schemas)) schema.additionalProperties = false;
+  ajv.addSchema({ components }, 'api');
+});
+
+afterAll(() => transports.close());
+
+const operationOf = (method) =>
+  Object.values(openApi.paths)
+    .flatMap(Object.values)
+    .find(({ operationId }) => operationId === method);
+
+describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
+  const called = new Set();
+  let call, pool, workerId;
+  let pools = 0;
+
+  beforeEach(async () => {
+    pool = `${transport}-${++pools}`;
+    const send = transports[transport](pool);
+    call = async (method, request) => {
+      const response = await send(method, request);
+      const { $ref } = operationOf(method).responses[200].content['application/json'].schema;
+      expect(ajv.validate(`api${$ref}`, response) || ajv.errors).toBe(true);
+      called.add(method);
+      return response;
+    };
+    const worker = { name: 'w', version: 'v1', runTypes: ['job'], resumes: [], lookupTypes: ['pay'], leaseMs: 60_000 };
+    ({ workerId } = await call('RegisterWorker', worker));
+  });
+
+  const claim = async (worker = workerId) => (await call('ClaimRuns', { workerId: worker, waitMs: 10_000 })).claims[0];
+  async function begin(runId, input) {
+    await call('SubmitRun', { type: 'job', runId, input });
+    return { runId, token: (await claim()).token };
+  }
+
+  it('takes a run through steps, waits, a hand-back and its end', async () => {
+    const runId = 'orders/7 ü?#%';
+    const input = { list: [1.5, null, 'x', true, {}], empty: '' };
+    const first = await begin(runId, input);
+    await call('RecordStep', { ...first, name: 'plan', result: null });
+    await call('RecordStep', { ...first, name: 'check', error: 'no' });
+    await call('SaveCheckpoint', { ...first, data: [0] });
+    const wait = { kind: 'signal', name: 'go' };
+    expect(await call('BeginWait', { ...first, ...wait, timeoutMs: 2 ** 40 })).toEqual({ ...wait, until: TIME });
+    expect(await call('AcquireSession', { ...first, session: 's' })).toEqual({ adopted: false });
+    await call('ReleaseSession', { ...first, session: 's' });
+    expect(await call('Heartbeat', { workerId })).toEqual({ state: 'ACCEPTING', lost: false, claims: [first] });
+    await call('HandBack', { ...first, waitingFor: [wait] });
+    expect(await call('GetRun', { runId })).toMatchObject({ state: 'WAITING', input, waitingFor: ['signal:go'] });
+
+    const result = call('AwaitRun', { runId, waitMs: 20_000 });
+    await call('SendSignal', { runId, name: 'go', value: false });
+    const second = await claim();
+    expect(second).toMatchObject({ runId, input, checkpoint: [0], version: 'v1', submittedAt: TIME });
+    expect(second.steps).toEqual([
+      { name: 'plan', result: null },
+      { name: 'check', error: { message: 'no' } },
+    ]);
+    expect(second.waits).toEqual([{ ...wait, ended: 'signalled', value: false }]);
+    await expect(call('CompleteRun', first)).rejects.toMatchObject({ code: 'STALE_TOKEN' });
+    await call('CompleteRun', { runId, token: second.token, output: 'done' });
+    expect(await result).toEqual({ state: 'COMPLETED', output: 'done' });
+
+    expect((await call('ListOwnership', { runId })).items).toMatchObject([
+      { ended: 'handed-back' },
+      { ended: 'completed' },
+    ]);
+    expect(await call('GetWorker', { workerId })).toMatchObject({ staleClaimRejections: 1 });
+    const { items } = await call('ListEvents', { runId, limit: 2 });
+    expect(items).toMatchObject([{ type: 'RunSubmitted', actor: 'anonymous', revision: 3 }, { type: 'RunClaimed' }]);
+  });
+
+  it('fails, cancels and lists runs, a page at a time', async () => {
+    await call('FailRun', { ...(await begin('a')), error: { code: 'E', message: 'm', stack: 'dropped' }, final: true });
+    expect(await call('AwaitRun', { runId: 'a' })).toEqual({ state: 'FAILED', error: { code: 'E', message: 'm' } });
+    const { runId } = await call('SubmitRun', { type: 'job' });
+    expect(runId).toMatch(/^[\da-f]{8}-[\da-f]{4}-7/);
+    expect(await call('CancelRun', { runId })).toEqual({ state: 'CANCELLED' });
+    const page = await call('ListRuns', { limit: 1 });
+    expect(page.items).toMatchObject([{ runId }]);
+    expect((await call('ListRuns', { after: page.next })).items).toMatchObject([{ runId: 'a' }]);
+    const events = await call('ListEvents', { after: '1', limit: 2 });
+    expect(events).toMatchObject({ items: [{ revision: 2 }, { revision: 3 }], next: '3' });
+    expect(await call('ListEvents', { after: '999' })).toEqual({ items: [] });
+  });
+
+  it("settles an UNKNOWN effect by a worker's lookup, with large payloads", async () => {
+    const [input, result] = ['i'.repeat(20_000), { text: 'r'.repeat(300_000) }];
+    const run = await begin('a');
+    const intent = { ...run, name: 'e', type: 'pay', input, hasLookup: true, expiresAt: '2999-01-01T01:00:00+01:00' };
+    const { key, ...permit } = await call('IntendEffect', intent);
+    expect(permit).toMatchObject({ dispatch: true, attempt: 1, expiresAt: '2999-01-01T00:00:00.000Z' });
+    await call('ReportOutcome', { key, token: run.token, attempt: 1, status: 'unknown' });
+    const [lookup] = (await call('ClaimLookups', { workerId, waitMs: 10_000 })).lookups;
+    expect(lookup).toMatchObject({ key, input, firstIntentAt: TIME });
+    await call('AnswerLookup', { lookupId: lookup.lookupId, status: 'succeeded', result, providerId: 'p1' });
+    await until('the verdict', async () => (await call('GetEffect', { key })).state === 'SUCCEEDED');
+    expect(await call('IntendEffect', intent)).toMatchObject({ dispatch: false, result });
+    const [listed] = (await call('ListEffects', { providerId: 'p1', from: '2020-01-01T00:00:00Z' })).items;
+    expect([listed.key, listed.input, listed.result]).toEqual([key, undefined, undefined]);
+    expect(JSON.stringify(await call('ListEvents', { key })).length).toBeLessThan(5000);
+  });
+
+  it('shows an operator what a drain left UNKNOWN, and takes the verdict', async () => {
+    const run = await begin('a');
+    const { key } = await call('IntendEffect', {
+      ...run,
+      name: 'e',
+      type: 'mail',
+      input: 'private',
+      manualCheck: 'Look.',
+    });
+    expect(await call('DrainWorker', { workerId, deadlineMs: 60_000 })).toMatchObject({ state: 'DRAINING' });
+    const { safeToStop } = await call('GetWorker', { workerId });
+    expect(safeToStop.toolDispatch).toEqual({ safe: false, blockers: [{ runId: 'a', key, name: 'e', since: TIME }] });
+    expect(await call('DrainWorker', { workerId, deadlineMs: 0 })).toMatchObject({ state: 'QUIESCED' });
+    expect(await call('StopWorker', { workerId })).toMatchObject({ state: 'STOPPED' });
+    expect((await call('ListWorkers', { state: 'STOPPED' })).items).toMatchObject([{ workerId, claims: [] }]);
+    const drain = {
+      workerId,
+      name: 'w',
+      version: 'v1',
+      drain_started_at: TIME,
+      drain_deadline_at: TIME,
+      quiesced_at: TIME,
+      unknown_count: 1,
+      stale_claim_rejections: 0,
+    };
+    expect((await call('ListDrains')).items).toMatchObject([drain]);
+
+    const unknown = { key, ageMs: expect.any(Number), manualCheck: 'Look.' };
+    expect((await call('ListEffects', { state: 'UNKNOWN' })).items).toMatchObject([
+      { ...unknown, needsOperator: expect.stringContaining('no lookup') },
+    ]);
+    expect((await call('ListAttention')).items).toMatchObject([{ ...unknown, reason: 'no-lookup' }]);
+    expect(await call('ResolveEffect', { key, attempt: 1, verdict: 'failed', reason: 'Not there.' })).toEqual({
+      state: 'FAILED',
+    });
+    await call('ReportOutcome', { key, token: run.token, attempt: 1, status: 'succeeded' });
+    const { conflict, evidence } = await call('GetEffect', { key });
+    expect([conflict, evidence[0].operator]).toEqual([expect.stringContaining('succeeded'), 'anonymous']);
+    await call('DismissConflict', { key, reason: 'Refunded.' });
+    expect((await call('ListAttention')).items).toMatchObject([{ reason: 'no-worker' }]);
+
+    await plane.process.waitForLog((line) => line.pool === pool && line.msg === 'conflicting evidence');
+    expect(plane.logs.filter((line) => line.pool === pool && 'drain_started_at' in line)).toMatchObject([
+      { ...drain, level: 'info', time: TIME },
+    ]);
+    expect(plane.logs).toContainEqual(expect.objectContaining({ msg: 'effect unknown', key, reason: 'deadline' }));
+    expect(plane.process.stdout).not.toContain('private');
+  });
+
+  it('releases a parked run', async () => {
+    const run = await begin('a');
+    await call('IntendEffect', { ...run, name: 'e', type: 'pay', input: 1 });
+    await expect(call('IntendEffect', { ...run, name: 'e', type: 'pay', input: 2 })).rejects.toMatchObject({
+      code: 'EFFECT_INPUT_CHANGED',
+    });
+    await plane.process.waitForLog((line) => line.pool === pool && line.msg === 'run held');
+    expect(await call('ReleaseRun', { runId: 'a', reason: 'Fixed.' })).toEqual({ state: 'RUNNING' });
+  });
+
+  it('answers for a pool that does not exist, and does not create it', async () => {
+    const ask = transports[transport]('nowhere');
+    expect(await ask('ListRuns')).toEqual({ items: [] });
+    await expect(ask('Heartbeat', { workerId })).rejects.toMatchObject({ code: 'WORKER_NOT_FOUND' });
+    await expect(ask('CancelRun', { runId: 'a' })).rejects.toMatchObject({ code: 'RUN_NOT_FOUND' });
+    await expect(ask('GetEffect', { key: 'k' })).rejects.toMatchObject({ code: 'EFFECT_NOT_FOUND' });
+    await expect(ask('SubmitRun', { type: '' })).rejects.toMatchObject({ code: 'INVALID_REQUEST' });
+    expect(await (await fetch(`${plane.url}/readyz`)).text()).not.toContain('nowhere');
+  });
+
+  it('has had every method called by the tests above', () => {
+    expect([...called].sort()).toEqual(Object.keys(ROUTES).sort());
+  });
+});
+
+it('describes every method in valid OpenAPI 3.1, with the constraints that it enforces', async () => {
+  const validator = new Validator();
+  expect(await validator.validate(structuredClone(openApi))).toEqual({ valid: true });
+  expect(validator.version).toBe('3.1');
+  for (const method of Object.keys(ROUTES)) expect(operationOf(method).description).toMatch(/\.$/);
+  const { required, properties } = operationOf('RegisterWorker').requestBody.content['application/json'].schema;
+  expect(required).toEqual(['name']);
+  expect(properties.leaseMs).toMatchObject({
+    minimum: 100,
+    maximum: 86_400_000,
+    description: expect.stringContaining('heartbeat'),
+  });
+  expect(operationOf('AwaitRun').parameters.map((it) => `${it.in} ${it.name}`)).toEqual([
+    'path pool',
+    'path runId',
+    'query waitMs',
+  ]);
+});
