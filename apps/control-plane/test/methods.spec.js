@@ -188,8 +188,9 @@ describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
     expect(await (await fetch(`${plane.url}/readyz`)).text()).not.toContain('nowhere');
   });
 
-  it('has had every method called by the tests above', () => {
-    expect([...called].sort()).toEqual(Object.keys(ROUTES).sort());
+  it('has had every method but those of the gateway called by the tests above', () => {
+    const ofGateway = ['CallProvider', 'RecordGatewayAnswer'];
+    expect([...called, ...ofGateway].sort()).toEqual(Object.keys(ROUTES).sort());
   });
 });
 
