@@ -8,24 +8,26 @@ import { startTcpProxy } from '../support/tcp-proxy.js';
 import { startWorker } from '../support/workers.js';
 
 /**
- * Starts one control plane for the file, and returns a wrapper for its tests: `it(title, staged(async (stage) => …))`.
- * Each test has a pool and a provider of its own.
+ * Returns `test(title, async (stage) => …)`, whose tests run concurrently against one control plane. Each has a pool
+ * and a provider of its own.
  */
 export function shareControlPlane(options) {
   let started;
-  return (test) => async () => play(await (started ??= startControlPlane(options)), test);
+  return (title, test) => it.concurrent(title, async () => play(await (started ??= startControlPlane(options)), test));
 }
 
-/** For a test that kills, fills or configures its control plane. `options` can be a function of the provider. */
-export const withOwnControlPlane = (options, test) => async () => {
-  const provider = await startProvider();
-  const controlPlane = await startControlPlane(typeof options === 'function' ? options(provider) : options);
-  try {
-    await play(controlPlane, test, provider);
-  } finally {
-    await controlPlane.kill();
-  }
-};
+/** A test that kills, fills or configures its control plane. `options` can be a function of the provider. */
+export function testAlone(title, options, test) {
+  it.concurrent(title, async () => {
+    const provider = await startProvider();
+    const controlPlane = await startControlPlane(typeof options === 'function' ? options(provider) : options);
+    try {
+      await play(controlPlane, test, provider);
+    } finally {
+      await controlPlane.kill();
+    }
+  });
+}
 
 async function play(controlPlane, test, provider) {
   const stage = new Stage(controlPlane, provider ?? (await startProvider()));

@@ -1,0 +1,103 @@
+import { shareControlPlane, testAlone } from '../../../test/e2e/stage.js';
+import { defineSend } from '../../../test/fixtures/send.js';
+import { waitUntil } from '../../../test/support/processes.js';
+import { defineEffect, foundFailed, inconclusive } from 'handback/worker';
+
+const test = shareControlPlane();
+
+const HTTP_LOOKUP = { path: '/effects', query: { key: '{key}' }, items: '/items', keyField: '/key', providerId: '/id' };
+const gapsOf = (times) => times.slice(1).map((atMs, index) => atMs - times[index]);
+const sender = (send) => ({ effects: [send], runs: { send: (run) => run.effect('send', send, {}) } });
+
+describe.each([
+  ['a worker', () => ({}), 'key'],
+  ['the config file', (baseUrl) => ({ baseUrl, lookups: { 'provider.send': HTTP_LOOKUP } }), false],
+])('with the lookup of %s, the reconciler', (_where, declare, lookup) => {
+  const configured = (limit) => (provider) => ({
+    config: { providers: { provider: { ...declare(provider.url), ...limit } } },
+  });
+
+  testAlone('backs off while the provider fails, and resumes after a restart', configured(), async (stage) => {
+    const { provider, controlPlane } = stage;
+    await stage.embedWorker(sender(defineSend(provider.url, { lookup })));
+    provider.lookupStatus = 500;
+    provider.resetAfterApplying();
+    const runId = await stage.submit('send');
+
+    await waitUntil('four lookups', () => provider.lookups.length >= 4);
+    await controlPlane.kill();
+    const gaps = gapsOf(provider.lookups.map(({ atMs }) => atMs));
+    [250, 500, 1000].forEach((leastMs, index) => expect(gaps[index]).toBeGreaterThan(leastMs - 5));
+    provider.lookupStatus = undefined;
+    await controlPlane.start();
+
+    expect(await stage.result(runId)).toEqual(provider.applied[0]);
+    expect(provider.requests).toHaveLength(1);
+  });
+
+  testAlone('keeps to a provider’s limit, which delays no other', configured({ concurrency: 2 }), async (stage) => {
+    const { provider } = stage;
+    const send = defineSend(provider.url, { lookup });
+    const other = defineEffect({
+      name: 'other.send',
+      perform: () => Promise.reject(new Error('Reset.')),
+      lookup: () => foundFailed('Declined.'),
+    });
+    const runs = { send: (run) => run.effect('send', send, {}), other: (run) => run.effect('send', other) };
+    await Promise.all([1, 2].map(() => stage.embedWorker({ effects: [send, other], runs })));
+    const lookups = provider.hangLookups();
+    provider.resetAfterApplying({ times: 10 });
+    const runIds = await Promise.all(Array.from({ length: 10 }, () => stage.submit('send')));
+
+    await stage.waitFor('/effects?state=UNKNOWN', ({ items }) => items.length === 10 && provider.lookups.length >= 2);
+    await expect(stage.run('other')).rejects.toMatchObject({ failure: { message: expect.stringMatching(/Declined/) } });
+    expect(provider.lookups).toHaveLength(2);
+    lookups.release();
+
+    await Promise.all(runIds.map((runId) => stage.result(runId)));
+    expect([provider.mostLookupsAtOnce, provider.requests.length]).toEqual([2, 10]);
+  });
+});
+
+describe('the reconciler', () => {
+  test('waits as long as the provider asks', async (stage) => {
+    const askedAt = [];
+    const send = defineEffect({
+      name: 'busy.send',
+      perform: () => Promise.reject(new Error('Reset.')),
+      lookup: () => (askedAt.push(performance.now()), inconclusive('Slow down.', { retryAfterMs: 1500 })),
+    });
+    await stage.embedWorker(sender(send));
+    await stage.submit('send');
+
+    await waitUntil('two lookups', () => askedAt.length >= 2);
+    expect(gapsOf(askedAt)[0]).toBeGreaterThan(1495);
+  });
+
+  test('asks another worker when the one that it asked is killed', async (stage) => {
+    const { provider } = stage;
+    const asked = await stage.startWorker();
+    const lookups = provider.hangLookups();
+    provider.resetAfterApplying();
+    const runId = await stage.submit('send');
+    await waitUntil('a lookup', () => provider.lookups.length > 0);
+
+    await asked.kill();
+    lookups.release();
+    await stage.waitForAttention('no-lookup-worker');
+    await stage.startWorker();
+
+    expect(await stage.result(runId)).toMatchObject({ id: 'id-1' });
+    expect(provider.requests).toHaveLength(1);
+  });
+
+  test('takes a lookup that returns something else for inconclusive, and says why', async (stage) => {
+    const perform = () => Promise.reject(new Error('Reset.'));
+    await stage.embedWorker(sender(defineEffect({ name: 'sloppy.send', perform, lookup: () => ({ id: 'id-1' }) })));
+    await stage.submit('send');
+
+    const { key } = await stage.waitForAttention('lookup-inconclusive');
+    const { state, evidence } = await stage.get(`/effects/${key}`);
+    expect([state, evidence.at(-1).note]).toEqual(['UNKNOWN', expect.stringContaining('must return found(result)')]);
+  });
+});

@@ -1,0 +1,229 @@
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { defineSend } from '../fixtures/send.js';
+import { ROOT, startNode, startProgram, waitUntil } from '../support/processes.js';
+import { shareControlPlane } from './stage.js';
+
+const test = shareControlPlane();
+
+const EXITED_CLEANLY = { code: 0, signal: null };
+const only = (types, wanted) => types.filter((type) => wanted.includes(type));
+
+describe('a drain', () => {
+  for (const signal of ['SIGTERM', 'SIGINT']) {
+    test(`on ${signal} finishes the call in flight, starts no other, and hands the run back`, async (stage) => {
+      const { provider } = stage;
+      const old = await stage.startWorker();
+      const second = provider.holdAfterApplying({ match: ({ input }) => input.index === 1 });
+      const runId = await stage.submit('sendMany', { count: 4 });
+      await second.reached();
+
+      old.signal(signal);
+      await stage.waitFor(`/workers/${old.workerId}`, 'DRAINING');
+      second.release();
+      expect(await old.waitForExit()).toEqual(EXITED_CLEANLY);
+      expect(provider.requests).toHaveLength(2);
+      expect(await stage.get(`/runs/${runId}`)).toMatchObject({ state: 'PENDING', failures: 0, crashes: 0 });
+      expect(await stage.get(`/workers/${old.workerId}`)).toMatchObject({ state: 'STOPPED', lost: false });
+
+      await stage.startWorker();
+      expect(await stage.result(runId)).toEqual(['id-1', 'id-2', 'id-3', 'id-4']);
+      expect(provider.applied.map(({ input }) => input.index)).toEqual([0, 1, 2, 3]);
+    });
+  }
+
+  test('is complete when the documented start command is signalled during an effect', async (stage) => {
+    const quickstart = `${ROOT}/examples/quickstart`;
+    const payments = startNode(`${quickstart}/provider.js`, [], { env: { HOST: '127.0.0.1', PORT: '0' } });
+    const [PAYMENTS_URL] = (await payments.waitForLine('Payments on')).match(/http:\S+/);
+    const [command, ...args] = readFileSync(`${quickstart}/README.md`, 'utf8')
+      .match(/^\w.* \S+worker\.js$/m)[0]
+      .split(' ');
+    const env = { PAYMENTS_URL, HANDBACK_ADDRESS: stage.controlPlane.address, HANDBACK_POOL: stage.pool };
+    const worker = startProgram(command, args, { cwd: ROOT, env });
+    const runId = await stage.submit('support', { orderId: 'A-1', cents: 100 });
+    await payments.waitForLine('order A-1');
+
+    expect(await worker.stop()).toEqual(EXITED_CLEANLY);
+    expect(await stage.list('/drains')).toMatchObject([{ state: 'STOPPED', lost: false, unknown_count: 0 }]);
+    expect(await stage.get(`/runs/${runId}`)).toMatchObject({ output: { refundId: 're_1' } });
+  });
+
+  test('longer than the grace period is refused at start, with both figures', async ({ controlPlane }) => {
+    const options = { address: controlPlane.address, drainMs: 45_000, graceMs: 30_000 };
+    const env = { WORKER_OPTIONS: JSON.stringify(options), EFFECT_OPTIONS: '{}' };
+    const worker = startNode(`${ROOT}/test/fixtures/worker.js`, [], { env });
+
+    expect(await worker.waitForExit()).toMatchObject({ code: 1 });
+    expect(worker.logs).toEqual([
+      { msg: 'failed', code: 'INVALID_OPTION', message: expect.stringMatching(/45000.*30000/) },
+    ]);
+  });
+
+  test('of the whole process group records the dead child’s call as UNKNOWN before QUIESCED', async (stage) => {
+    const worker = await stage.startWorker();
+    const write = stage.provider.holdAfterApplying();
+    await stage.submit('sendFromChild');
+    const { key } = await write.reached();
+
+    worker.signalGroup('SIGTERM');
+    expect(await worker.waitForExit()).toEqual(EXITED_CLEANLY);
+
+    const order = ['EffectUnknown', 'ClaimEnded', 'WorkerQuiesced', 'WorkerStopped'];
+    expect(only(await stage.eventTypes(), [...order, 'DrainDeadlineReached'])).toEqual(order);
+    expect(await stage.get(`/effects/${key}`)).toMatchObject({ state: 'UNKNOWN' });
+    expect(stage.provider.count(key)).toBe(1);
+  });
+
+  test('that cannot reach the control plane starts nothing, gives up, and is never QUIESCED', async (stage) => {
+    const { provider } = stage;
+    const proxy = await stage.startProxy();
+    const worker = await stage.startWorker({ address: proxy.address, drainMs: 1000 });
+    const first = provider.holdAfterApplying();
+    const runId = await stage.submit('sendMany', { count: 2 });
+    const { key } = await first.reached();
+
+    proxy.refuse();
+    await worker.waitForLine('does not answer');
+    worker.signal('SIGTERM');
+    first.release();
+    // Far below the default of 20 s, and far above what a busy machine adds to 1 s.
+    expect(await worker.waitForExit({ timeoutMs: 10_000 })).toMatchObject({ code: 1 });
+    expect(worker.logs).toEqual([expect.objectContaining({ msg: 'failed', code: 'DRAIN_NOT_CONFIRMED' })]);
+    expect(provider.requests).toHaveLength(1);
+
+    expect(await stage.waitFor(`/effects/${key}`, 'UNKNOWN')).toMatchObject({ unknownReason: 'worker-lost' });
+    expect(await stage.eventTypes()).not.toContain('WorkerQuiesced');
+    await stage.startWorker();
+    expect(await stage.result(runId)).toEqual(['id-1', 'id-2']);
+    expect(provider.duplicates).toEqual([]);
+  });
+
+  test('keeps the lease through a step that lasts three terms, which runs once', async (stage) => {
+    const { provider } = stage;
+    const leaseMs = 1500;
+    const old = await stage.startWorker({ leaseMs });
+    const step = provider.holdAfterApplying();
+    const runId = await stage.submit('stepThenSend');
+    await step.reached();
+
+    old.signal('SIGTERM');
+    await stage.waitFor(`/workers/${old.workerId}`, 'DRAINING');
+    await Promise.all([sleep(3 * leaseMs), stage.startWorker()]);
+    expect(await stage.get(`/runs/${runId}`)).toMatchObject({ state: 'RUNNING', workerId: old.workerId });
+    step.release();
+
+    expect(await old.waitForExit()).toEqual(EXITED_CLEANLY);
+    expect(await stage.result(runId)).toMatchObject({ id: 'id-2' });
+    expect(provider.count('step')).toBe(1);
+  });
+
+  test('at its deadline leaves the call UNKNOWN, and says so in its log line and in /drains', async (stage) => {
+    const { provider, controlPlane } = stage;
+    const old = await stage.startWorker({ drainMs: 300 });
+    const call = provider.holdAfterApplying();
+    const runId = await stage.submit('send');
+    const { key } = await call.reached();
+    const { token } = await stage.get(`/runs/${runId}`);
+
+    expect(await old.stop()).toEqual(EXITED_CLEANLY);
+    const order = ['DrainStarted', 'EffectUnknown', 'ClaimEnded', 'WorkerQuiesced', 'WorkerStopped'];
+    expect(only(await stage.eventTypes(), order)).toEqual(order);
+    expect(await stage.get(`/effects/${key}`)).toMatchObject({ state: 'UNKNOWN', unknownReason: 'deadline' });
+
+    const isTheLine = (line) => line.workerId === old.workerId && 'drain_started_at' in line;
+    const line = await controlPlane.process.waitForLog(isTheLine);
+    const { drain_started_at, drain_deadline_at, quiesced_at } = line;
+    expect(line).toMatchObject({ unknown_count: 1, stale_claim_rejections: expect.any(Number) });
+    expect(Date.parse(drain_deadline_at)).toBeGreaterThan(Date.parse(drain_started_at));
+    expect(Date.parse(quiesced_at)).toBeGreaterThanOrEqual(Date.parse(drain_deadline_at));
+    const [before] = await stage.list('/drains');
+    expect(before).toMatchObject({ drain_started_at, drain_deadline_at, quiesced_at, unknown_count: 1 });
+
+    for (const data of [1, 2, 3]) {
+      const stale = stage.post(`/runs/${runId}/checkpoint`, { token, data });
+      await expect(stale).rejects.toMatchObject({ status: 409, code: 'STALE_TOKEN' });
+    }
+    const [after] = await stage.list('/drains');
+    expect(after.stale_claim_rejections).toBe(before.stale_claim_rejections + 3);
+
+    await stage.startWorker();
+    expect(await stage.result(runId)).toMatchObject({ id: 'id-1' });
+    expect(provider.requests).toHaveLength(1);
+    expect(controlPlane.logs.filter(isTheLine)).toHaveLength(1);
+  });
+
+  test('reaches its deadline without the worker', async (stage) => {
+    const worker = await stage.startWorker({ leaseMs: 600_000 });
+    const call = stage.provider.holdAfterApplying();
+    await stage.submit('send');
+    const { key } = await call.reached();
+
+    worker.freeze();
+    await stage.post(`/workers/${worker.workerId}/drain`, { deadlineMs: 200 });
+    await stage.post(`/workers/${worker.workerId}/drain`, { deadlineMs: 600_000 });
+
+    const { drain } = await stage.waitFor(`/workers/${worker.workerId}`, 'QUIESCED');
+    expect(drain).toMatchObject({ deadlineReached: true, unknown_count: 1 });
+    expect(await stage.get(`/effects/${key}`)).toMatchObject({ state: 'UNKNOWN', unknownReason: 'deadline' });
+  });
+
+  test('by an operator leaves the worker idle until it is signalled', async (stage) => {
+    const worker = await stage.startWorker({ leaseMs: 1500 });
+    const first = stage.provider.holdAfterApplying();
+    const runId = await stage.submit('sendMany', { count: 2 });
+    await first.reached();
+
+    await stage.post(`/workers/${worker.workerId}/drain`, { deadlineMs: 60_000 });
+    first.release();
+    await stage.waitFor(`/workers/${worker.workerId}`, 'QUIESCED');
+    // Two lease terms, in which it must neither exit, nor be lost, nor register again.
+    await sleep(3000);
+    expect(worker.running).toBe(true);
+    expect(await stage.list('/workers')).toMatchObject([{ state: 'QUIESCED', drain: { by: 'operator' } }]);
+    expect(await stage.waitForAttention('no-worker')).toMatchObject({ runId });
+    expect(stage.provider.requests).toHaveLength(1);
+
+    expect(await worker.stop()).toEqual(EXITED_CLEANLY);
+    expect(await stage.get(`/workers/${worker.workerId}`)).toMatchObject({ state: 'STOPPED', lost: false });
+  });
+
+  test('shows what blocks each of the four conditions, until none does', async (stage) => {
+    const { provider } = stage;
+    const conditions = { tool: 'toolDispatch', browser: 'browserSession', delivery: 'outboundDelivery' };
+    let endStep;
+    const worker = await stage.embedWorker({
+      drainMs: 60_000,
+      runs: {
+        think: (run) => run.step('think', () => new Promise((resolve) => (endStep = resolve))),
+        call: (run, kind) => run.effect(kind, defineSend(provider.url, { kind, lookup: false }), kind),
+      },
+    });
+    const thinking = await stage.submit('think');
+    await waitUntil('the step to begin', () => endStep);
+    const calls = [];
+    for (const [kind, condition] of Object.entries(conditions)) {
+      const hold = provider.holdAfterApplying();
+      calls.push({ condition, hold, runId: await stage.submit('call', kind), key: (await hold.reached()).key });
+    }
+
+    const drained = worker.drain();
+    const path = `/workers/${worker.id}`;
+    for (const { condition, hold, runId, key } of calls) {
+      const { safeToStop } = await stage.waitFor(path, 'DRAINING');
+      expect(safeToStop[condition]).toMatchObject({ safe: false, blockers: [{ runId, key }] });
+      hold.release();
+      await stage.waitFor(path, (it) => it.safeToStop[condition].safe);
+    }
+    const last = await stage.waitFor(path, (it) => it.safeToStop.runExecution.blockers.length === 1);
+    expect(last).toMatchObject({
+      state: 'DRAINING',
+      safeToStop: { runExecution: { safe: false, blockers: [{ runId: thinking }] } },
+    });
+
+    endStep();
+    await drained;
+    const { safeToStop } = await stage.get(path);
+    expect(Object.values(safeToStop)).toEqual(Array(4).fill({ safe: true, blockers: [] }));
+  });
+});
