@@ -14,7 +14,7 @@ const MAY_IMPORT = {
   'libs/projections': ['runtime', 'domain', 'event-log', 'engine'],
   'libs/reconciler': ['runtime', 'domain', 'engine'],
   'libs/providers': ['protocol', 'worker'],
-  'libs/fence': ['runtime', 'protocol', 'providers'],
+  'libs/fence': ['runtime', 'protocol', 'worker', 'providers'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'apps/control-plane': [

@@ -2,7 +2,16 @@ import { CommanderError } from 'commander';
 import { clean } from './text.js';
 
 /** Pipelines depend on these. */
-export const EXIT = { ok: 0, error: 1, usage: 2, leftUnknown: 3, workerLost: 4, runNotCompleted: 5 } as const;
+export const EXIT = {
+  ok: 0,
+  error: 1,
+  usage: 2,
+  leftUnknown: 3,
+  workerLost: 4,
+  runNotCompleted: 5,
+  fenceUnreachable: 6,
+  fenceAccepted: 7,
+} as const;
 
 /** `code` is stable. The message says what happened and what to do next. */
 export class CliError extends Error {

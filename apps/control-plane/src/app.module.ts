@@ -11,6 +11,8 @@ import { WorkersController } from './api/workers.controller.js';
 import { Dispatcher } from './calls/dispatcher.js';
 import { Forwarder } from './calls/forwarder.js';
 import { Operations } from './calls/operations.js';
+import { DrainChecks } from './fences/drain-checks.js';
+import { GuardController } from './fences/guard.controller.js';
 import { GatewayRoute } from './gateway/gateway-route.js';
 import { GatewayController } from './gateway/gateway.controller.js';
 import { gatewayProviders } from './gateway/providers.js';
@@ -34,6 +36,7 @@ import { Setup } from './setup.js';
     EffectsController,
     AuditController,
     GatewayController,
+    GuardController,
     StatusController,
   ],
   providers: [
@@ -47,6 +50,7 @@ import { Setup } from './setup.js';
     GrpcServer,
     Metrics,
     NotableEvents,
+    DrainChecks,
     { provide: APP_FILTER, useClass: ProblemFilter },
   ],
 })

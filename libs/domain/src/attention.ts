@@ -11,6 +11,7 @@ export type AttentionReason =
   | 'lookup-inconclusive'
   | 'no-grounds'
   | 'conflict'
+  | 'fence-accepted'
   | 'no-worker'
   | 'no-worker-for-version'
   | HoldReason;
@@ -48,6 +49,7 @@ export function needingAttention(pool: Pool, surroundings: Surroundings): Attent
   for (const run of pool.runs.values()) {
     if (run.hold && !run.end) items.push({ ...run.hold, since: run.since, runId: run.id });
   }
+  for (const worker of pool.workers.values()) if (worker.state === 'QUIESCED') items.push(...openFences(worker));
   const accepting = [...pool.workers.values()].filter(({ state }) => state === 'ACCEPTING');
   for (const { type, version, runs } of pool.queue.lanes()) {
     const why = whyStranded(accepting, type, version);
@@ -80,6 +82,15 @@ export function whyUnsettled(pool: Pool, effect: Effect, { now, looksUp }: Surro
   return found('inconclusive')
     ? { reason: 'lookup-inconclusive', detail: `A lookup gave no clear answer. ${check}` }
     : undefined;
+}
+
+/** While the drained process lives, a tool that takes its tokens is a danger. */
+function openFences({ id, drain, lastClaim }: Worker): Attention[] {
+  const open = drain?.probes?.filter(({ result }) => result === 'accepted') ?? [];
+  if (open.length === 0) return [];
+  const tools = open.map(({ tool }) => tool).join(', ');
+  const detail = `An old token of worker ${id} was accepted by: ${tools}. Stop the worker, and check how the guard is wired there.`;
+  return [{ reason: 'fence-accepted', detail, since: open[0]!.at, runId: lastClaim!.runId }];
 }
 
 function whyStranded(accepting: Worker[], type: string, version: string | undefined): Why | undefined {

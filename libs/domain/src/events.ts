@@ -1,6 +1,7 @@
 import type { EffectKind, Finding, Grounds, Policy, Receipt, Source, UnknownReason } from './effect.js';
 import type { Failure, Payload } from './payload.js';
 import type { ClaimEnd, HoldReason, WaitKind } from './run.js';
+import type { Probe } from './worker.js';
 
 export type WriterEvent =
   | { type: 'PoolCreated'; identity: string }
@@ -26,6 +27,7 @@ export type WorkerEvent =
   | { type: 'DrainShortened'; workerId: string; deadlineAt: number }
   | { type: 'DrainDeadlineReached'; workerId: string }
   | { type: 'WorkerQuiesced'; workerId: string }
+  | ({ type: 'FenceProbed'; workerId: string } & Omit<Probe, 'at'>)
   | { type: 'WorkerStopped'; workerId: string }
   | { type: 'WorkerLost'; workerId: string; reason: 'lease-expired' | 'disconnected' | 'restored' }
   | { type: 'StaleTokenRejected'; workerId?: string; runId: string; token: number; count: number };

@@ -12,6 +12,7 @@ export { findEffect, findRun, findWorker, mustAccept, ownedRun } from './rules/f
 export { intendEffect, type EffectStatus, type IntendEffect, type Intent } from './rules/intents.js';
 export { reportOutcome, timeOutAttempt, type OutcomeStatus } from './rules/outcomes.js';
 export * from './rules/permits.js';
+export * from './rules/probes.js';
 export * from './rules/reconciliation.js';
 export { cancelRun, completeRun, failRun, releaseRun, submitRun } from './rules/runs.js';
 export { acquireSession, releaseSession } from './rules/sessions.js';

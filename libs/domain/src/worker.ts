@@ -2,6 +2,23 @@ import type { Recorded, WorkerRegistered } from './events.js';
 
 export type WorkerState = 'ACCEPTING' | 'DRAINING' | 'QUIESCED' | 'STOPPED';
 
+/** The check after a drain presents at most this many tokens: those whose claims ended last. */
+export const MAX_PROBED_CLAIMS = 16;
+
+export interface OldClaim {
+  runId: string;
+  token: number;
+}
+
+/** What one fenced tool made of a drained worker's tokens. It has `refused` only if it refused them all. */
+export interface Probe {
+  tool: string;
+  result: 'refused' | 'accepted' | 'unreachable';
+  tokens: number[];
+  detail?: string;
+  at: number;
+}
+
 export interface Drain {
   by: 'worker' | 'operator';
   startedAt: number;
@@ -10,6 +27,9 @@ export interface Drain {
   deadlineReached: boolean;
   handedBack: number;
   unknownCount: number;
+  /** The last claims to end during it. Like `probes`, it is replaced and never changed, so it can be shared. */
+  endedClaims?: readonly OldClaim[];
+  probes?: readonly Probe[];
 }
 
 /** One start of one process. */
@@ -26,6 +46,7 @@ export interface Worker {
   registeredAt: number;
   stoppedAt?: number;
   drain?: Drain;
+  lastClaim?: OldClaim;
   staleRejections: number;
 }
 
@@ -63,9 +84,25 @@ export function evolveWorker(worker: Worker, event: Recorded): void {
     case 'DrainDeadlineReached':
       if (drain) drain.deadlineReached = true;
       break;
-    case 'ClaimEnded':
-      if (drain && event.reason === 'handed-back') drain.handedBack++;
+    case 'RunClaimed':
+      worker.lastClaim = { runId: event.runId, token: event.token };
       break;
+    case 'ClaimEnded':
+    case 'RunAttemptFailed':
+    case 'RunCompleted':
+    case 'RunFailed': {
+      if (!drain) break;
+      if (event.type === 'ClaimEnded' && event.reason === 'handed-back') drain.handedBack++;
+      const { runId, token } = event;
+      drain.endedClaims = [...(drain.endedClaims ?? []), { runId, token }].slice(-MAX_PROBED_CLAIMS);
+      break;
+    }
+    case 'FenceProbed': {
+      const { tool, result, tokens, detail, at } = event;
+      const others = worker.drain!.probes?.filter((it) => it.tool !== tool) ?? [];
+      worker.drain!.probes = [...others, { tool, result, tokens, detail, at }];
+      break;
+    }
     case 'EffectUnknown':
       if (drain && event.reason !== 'grounds-lapsed') drain.unknownCount++;
       break;

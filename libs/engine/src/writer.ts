@@ -1,5 +1,6 @@
 import { Subject, type Observable } from 'rxjs';
 import {
+  admitRequest,
   announceWriter,
   claimRuns,
   decide,
@@ -41,7 +42,7 @@ const CONFIRM_WHEN_IDLE_FOR = 2;
 const TRUST_MEMORY_FOR = 4;
 
 /** A deposed writer must not answer these from memory, even as the repeat of an earlier answer, so they always append. */
-const PERMITS_DISPATCH = new Set<unknown>([intendEffect, grantPermit]);
+const PERMITS_DISPATCH = new Set<unknown>([intendEffect, grantPermit, admitRequest]);
 
 /**
  * The one writer of a pool. It decides each command at once, against state that is ahead of the log, and holds back

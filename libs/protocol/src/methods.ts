@@ -37,6 +37,7 @@ export const ROUTES = {
   ListRuns: 'GET /runs',
 
   IntendEffect: 'POST /runs/:runId/effects',
+  AdmitAttempt: 'POST /effects/:key/admit',
   ReportOutcome: 'POST /effects/:key/outcome',
   ResolveEffect: 'POST /effects/:key/resolve',
   DismissConflict: 'POST /effects/:key/dismiss',

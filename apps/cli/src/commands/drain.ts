@@ -30,7 +30,7 @@ export function drain(program: Command): void {
         .argParser(parseDuration)
         .default(30_000, '30s'),
     )
-    .option('--wait', 'wait until every drain has ended')
+    .option('--wait', 'wait until every drain has ended, and the fenced tools have been probed')
     .addHelpText(
       'after',
       examples('handback drain billing-1 --wait', 'handback drain billing-1 billing-2 --deadline 2m'),
@@ -42,6 +42,8 @@ export function drain(program: Command): void {
         '0  every worker quiesced, and left no effect UNKNOWN',
         '3  every worker quiesced, and some effect became UNKNOWN',
         '4  a worker was lost before it quiesced',
+        "6  a fenced tool could not be probed with a worker's old tokens",
+        '7  a fenced tool accepted an old token',
       ),
     )
     .action(run);
@@ -62,14 +64,16 @@ async function run(idsOrNames: string[], options: Options): Promise<void> {
   if (options.json) printJson({ items: workers.map(asDrain) });
   else for (const worker of workers) printDrain(worker);
   const status = Math.max(...workers.map(exitStatusOf));
-  if (status !== EXIT.ok) note(`See what is still unsettled: ${commandLine(options, 'unknown')}`);
+  if (workers.some((it) => drainStatusOf(it) !== EXIT.ok))
+    note(`See what is still unsettled: ${commandLine(options, 'unknown')}`);
   if (options.wait) process.exitCode = status;
 }
 
-/** The control plane ends every drain by its deadline, so this needs none of its own. */
+/** The control plane ends every drain by its deadline, and limits each probe, so this needs no limit of its own. */
 async function drained(api: Api, workerId: string): Promise<wire.Worker> {
   for (let shown; ; await sleep(POLL_MS)) {
     const worker = await api.call('GetWorker', { workerId });
+    if (probesOf(worker).some(({ result }) => result === 'pending')) continue;
     if (worker.state !== 'DRAINING') return worker;
     const held = worker.claims.length;
     if (held !== shown) note(`${worker.name} still owns ${plural(held, 'run')}.`);
@@ -81,7 +85,16 @@ async function drained(api: Api, workerId: string): Promise<wire.Worker> {
 const asDrain = ({ drain, workerId, name, version, state, lost }: wire.Worker) =>
   drain ?? { workerId, name, version, state, lost };
 
-function exitStatusOf({ lost, drain }: wire.Worker): number {
+/** An earlier release of the control plane sends none. */
+const probesOf = ({ drain }: wire.Worker): wire.Probe[] => drain?.probes ?? [];
+
+function exitStatusOf(worker: wire.Worker): number {
+  const results = probesOf(worker).map(({ result }) => result);
+  if (results.includes('accepted')) return EXIT.fenceAccepted;
+  return results.includes('unreachable') ? EXIT.fenceUnreachable : drainStatusOf(worker);
+}
+
+function drainStatusOf({ lost, drain }: wire.Worker): number {
   if (lost && !drain?.quiesced_at) return EXIT.workerLost;
   return drain?.unknown_count ? EXIT.leftUnknown : EXIT.ok;
 }
@@ -89,6 +102,13 @@ function exitStatusOf({ lost, drain }: wire.Worker): number {
 function printDrain(worker: wire.Worker): void {
   print(`${worker.name} (${worker.workerId}) is ${stateOf(worker)}: ${storyOf(worker)}.`);
   if (worker.drain) print(indented(fields(drainFields(worker.drain))));
+  print(indented(probesOf(worker).map(describeProbe)));
+}
+
+function describeProbe({ tool, result, tokens, detail = '' }: wire.Probe): string {
+  if (result === 'pending') return `${tool} is still to be probed.`;
+  if (result === 'refused') return `${tool} refused ${plural(tokens.length, 'old token')}.`;
+  return `${tool} ${result === 'accepted' ? 'ACCEPTED an old token' : 'could not be probed'}. ${detail}`;
 }
 
 function storyOf({ drain, lost, claims }: wire.Worker): string {

@@ -68,7 +68,7 @@ const describeEvidence = ({ attempt, source, operator, finding, at, note }: wire
   `attempt ${attempt}: ${operator ?? source} says ${finding}, at ${at}${note ? ` (${note})` : ''}`;
 
 function printAttention({ reason, detail, ageMs, runId, key }: wire.Attention, options: Options): void {
-  const isHeld = !key && !reason.startsWith('no-worker');
+  const isHeld = !key && !reason.startsWith('no-worker') && reason !== 'fence-accepted';
   const details = fields({
     key,
     age: formatDuration(ageMs),

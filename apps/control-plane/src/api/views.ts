@@ -22,7 +22,7 @@ const time = (ms: number): string => new Date(ms).toISOString();
 const timeIfAny = (ms: number | undefined) => (ms === undefined ? undefined : time(ms));
 export const msOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
-export function workerView(worker: Worker, pool: Pool): wire.Worker {
+export function workerView(worker: Worker, pool: Pool, unprobed: string[]): wire.Worker {
   const { id: workerId, name, version, state, lost, runTypes, resumes = [], lookupTypes, leaseMs, drain } = worker;
   const { runExecution, toolDispatch, browserSession, outboundDelivery } = safeToStop(pool, workerId);
   return {
@@ -44,7 +44,7 @@ export function workerView(worker: Worker, pool: Pool): wire.Worker {
       browserSession: conditionView(browserSession),
       outboundDelivery: conditionView(outboundDelivery),
     },
-    drain: drain && drainView(worker, drain),
+    drain: drain && drainView(worker, drain, unprobed),
     staleClaimRejections: worker.staleRejections,
   };
 }
@@ -62,7 +62,12 @@ function conditionView({ safe, blockers }: SafeToStop['runExecution']): wire.Con
   };
 }
 
-export function drainView({ id, name, version, state, lost, staleRejections }: Worker, drain: Drain): wire.Drain {
+/** `unprobed` names the fenced tools whose probes are still to come. */
+export function drainView(
+  { id, name, version, state, lost, staleRejections }: Worker,
+  drain: Drain,
+  unprobed: string[] = [],
+): wire.Drain {
   return {
     workerId: id,
     name,
@@ -77,6 +82,16 @@ export function drainView({ id, name, version, state, lost, staleRejections }: W
     deadlineReached: drain.deadlineReached,
     handedBack: drain.handedBack,
     lost,
+    probes: [
+      ...(drain.probes ?? []).map(({ tool, result, tokens, detail, at }) => ({
+        tool,
+        result,
+        tokens,
+        detail,
+        at: time(at),
+      })),
+      ...unprobed.map((tool) => ({ tool, result: 'pending', tokens: [] })),
+    ],
   };
 }
 

@@ -1,12 +1,15 @@
 import { Controller } from '@nestjs/common';
-import { drainWorker, findWorker, registerWorker, stopWorker } from '#domain';
+import { drainWorker, findWorker, registerWorker, stopWorker, type Pool, type Worker } from '#domain';
 import { Operation, type Call } from '../calls/operation.js';
+import { DrainChecks } from '../fences/drain-checks.js';
 import { WorkerDto } from './common.dto.js';
 import { drainView, workerView } from './views.js';
 import { DrainWorkerDto, ListWorkersDto, RegisterWorkerDto } from './workers.dto.js';
 
 @Controller()
 export class WorkersController {
+  constructor(private readonly checks: DrainChecks) {}
+
   @Operation('RegisterWorker', RegisterWorkerDto, { createsPool: true })
   register(request: RegisterWorkerDto, { writer, caller }: Call) {
     const resumes = request.resumes?.length ? request.resumes : undefined;
@@ -32,7 +35,7 @@ export class WorkersController {
   async get({ workerId }: WorkerDto, { writer }: Call) {
     // This also records the rejections that were being coalesced, so that they are counted.
     await writer.projections();
-    return writer.read((pool, context) => workerView(findWorker(pool, workerId, context), pool));
+    return writer.read((pool, context) => this.view(findWorker(pool, workerId, context), pool));
   }
 
   @Operation('ListWorkers', ListWorkersDto)
@@ -40,7 +43,7 @@ export class WorkersController {
     const { readModel } = await writer.projections();
     const { items, next } = await readModel.workers(query);
     // A worker's state and its claims must be of one moment, and the claims are only in the live state.
-    const views = await writer.read((pool) => items.map((it) => workerView(pool.workers.get(it.id) ?? it, pool)));
+    const views = await writer.read((pool) => items.map((it) => this.view(pool.workers.get(it.id) ?? it, pool)));
     return { items: views.filter(({ state }) => state === (query.state ?? state)), next };
   }
 
@@ -48,6 +51,10 @@ export class WorkersController {
   async drains(query: ListWorkersDto, { writer }: Call) {
     const { readModel } = await writer.projections();
     const { items, next } = await readModel.drains(query);
-    return { items: items.map((worker) => drainView(worker, worker.drain)), next };
+    return { items: items.map((worker) => drainView(worker, worker.drain, this.checks.unprobed(worker))), next };
+  }
+
+  private view(worker: Worker, pool: Pool) {
+    return workerView(worker, pool, this.checks.unprobed(worker));
   }
 }

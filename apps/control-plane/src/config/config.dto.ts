@@ -87,6 +87,13 @@ export class ProviderDto implements Partial<ProviderLimit> {
   )
   headers: Record<string, string> = {};
   @IsOptional() @IsOneOf(...Object.keys(ANSWER_READERS)) answers: keyof typeof ANSWER_READERS = 'http';
+  @IsOptional()
+  @Satisfies(
+    'the path of a guarded route under baseUrl, such as /refunds',
+    (it) => typeof it === 'string' && /^\/[^\s#\\]*$/.test(it) && !/(^|\/)(\.|%2e){2}([/?]|$)/i.test(it),
+    {},
+  )
+  guard?: string;
   @IsOptional() @IsNames() lookupPosts: string[] = [];
   @IsOptional() @IsInteger(1, 10_000) concurrency?: number;
   @IsOptional() @IsInteger(0, 3_600_000) minIntervalMs?: number;

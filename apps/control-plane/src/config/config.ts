@@ -21,6 +21,7 @@ export async function readConfig(path: string | undefined): Promise<Config> {
     const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
     const { providers, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
     for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
+    checkGuards(providers);
     return { settings, providers, lookups: lookupsOf(providers) };
   } catch (error) {
     throw new HandbackError('INVALID_CONFIG', `Cannot use the config file ${path}: ${toFailure(error).message}`);
@@ -39,6 +40,15 @@ function parseYaml(text: string): object {
   const json: unknown = document.toJS() ?? {};
   if (isObject(json)) return json;
   throw new Error('It must hold named settings, such as "maxPools: 16".');
+}
+
+function checkGuards(providers: ConfigDto['providers']): void {
+  for (const [name, { guard, baseUrl }] of providers) {
+    if (guard === undefined) continue;
+    if (baseUrl === undefined) throw new Error(`providers.${name}.baseUrl is missing, and its guard needs it.`);
+    if (name === 'gateway')
+      throw new Error("providers.gateway would share its name with the gateway's probe. Rename it.");
+  }
 }
 
 function lookupsOf(providers: ConfigDto['providers']): Config['lookups'] {

@@ -41,6 +41,10 @@ export class Metrics {
     'method',
     'code',
   ]);
+  private readonly probes = new Tally(this.registry, 'handback_fence_probes_total', 'Checks after a drain.', [
+    'tool',
+    'result',
+  ]);
   private readonly gauges = {
     unknown: this.gauge('handback_unknown_effects', 'Effects that are UNKNOWN.'),
     oldest: this.gauge('handback_oldest_unknown_age_seconds', 'How long the oldest of them has been UNKNOWN.'),
@@ -52,7 +56,10 @@ export class Metrics {
     collectDefaultMetrics({ register: this.registry });
     pools.newWriters.subscribe((writer) =>
       writer.committed.subscribe((events) => {
-        for (const { type } of events) this.events.add(writer.name, type);
+        for (const event of events) {
+          this.events.add(writer.name, event.type);
+          if (event.type === 'FenceProbed') this.probes.add(event.tool, event.result);
+        }
       }),
     );
   }

@@ -38,6 +38,13 @@ export class NotableEvents {
         const { runId, key, attempt, detail } = event;
         return this.log.error({ pool, runId, key, attempt, detail }, 'conflicting evidence');
       }
+      case 'FenceProbed': {
+        const { workerId, tool, result, tokens, detail } = event;
+        const fields = { pool, workerId, tool, result, tokens, detail };
+        if (result === 'accepted') return this.log.error(fields, 'a fenced tool accepted an old token');
+        if (result === 'unreachable') return this.log.warn(fields, 'a fenced tool could not be probed');
+        return this.log.info(fields, 'a fenced tool refused the old tokens');
+      }
       case 'RunHeld':
         return this.log.warn({ pool, runId: event.runId, reason: event.reason, detail: event.detail }, 'run held');
       default:
@@ -46,7 +53,7 @@ export class NotableEvents {
 
   private noteDrain(pool: string, worker: Worker): void {
     // The worker may have gone on to stop since, in events that are not committed yet.
-    const { state, lost, quiesced_at = null, ...drain } = drainView(worker, worker.drain!);
+    const { state, lost, probes, quiesced_at = null, ...drain } = drainView(worker, worker.drain!);
     this.log.info({ pool, ...drain, quiesced_at }, 'drain ended');
   }
 }

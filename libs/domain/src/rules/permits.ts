@@ -2,7 +2,7 @@ import type { Context, Decides } from '../decide.js';
 import type { Effect } from '../effect.js';
 import type { Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
-import { Refusal } from '../refusal.js';
+import { Refusal, StaleTokenRefusal } from '../refusal.js';
 import { findEffect, ownedRun } from './find.js';
 import { attemptOf, evidenceOf, weigh, type Outcome } from './outcomes.js';
 
@@ -30,6 +30,27 @@ export function admitAttempt(
     );
   }
   return { effect, leftMs };
+}
+
+export interface Admission {
+  leftMs: number;
+  /** An operator found that no attempt up to this one took effect. */
+  clearedAttempt?: number;
+}
+
+/** A guard's question. A probe meets the same check, but its refusal is not counted: no zombie sent it. */
+// eslint-disable-next-line require-yield -- the tool keeps the record
+export function* admitRequest(
+  pool: Pool,
+  command: Presented & { probe?: boolean },
+  context: Context,
+): Decides<Admission> {
+  try {
+    const { effect, leftMs } = admitAttempt(pool, command, context);
+    return { leftMs, clearedAttempt: effect.evidence.findLast(({ finding }) => finding === 'retry')?.attempt };
+  } catch (error) {
+    throw command.probe && error instanceof StaleTokenRefusal ? new Refusal(error.code, error.message) : error;
+  }
 }
 
 export interface Permit {

@@ -293,3 +293,19 @@ export interface ListEffectsResponse {
   items: Effect[];
   next?: string | undefined;
 }
+
+export interface AdmitAttemptRequest {
+  pool: string;
+  key: string;
+  token: number;
+  attempt: number;
+  /** The tool is answering a probe. The check is the same, but a refusal does not count against the worker. */
+  probe?: boolean | undefined;
+}
+
+export interface AdmitAttemptResponse {
+  /** What is left of the attempt's time. */
+  leftMs: number;
+  /** An operator found that no attempt up to this one took effect, so a key that one of them started may start again. */
+  clearedAttempt?: number | undefined;
+}

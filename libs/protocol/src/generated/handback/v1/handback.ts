@@ -13,6 +13,8 @@ import type {
 } from "./audit.js";
 import type { Batch, Empty } from "./common.js";
 import type {
+  AdmitAttemptRequest,
+  AdmitAttemptResponse,
   AnswerLookupRequest,
   ClaimLookupsRequest,
   ClaimLookupsResponse,
@@ -117,6 +119,8 @@ export interface Handback {
   ListRuns(request: ListRunsRequest): Promise<ListRunsResponse>;
   /** Records the intent to call a provider, and says whether to make the call. */
   IntendEffect(request: IntendEffectRequest): Promise<IntendEffectResponse>;
+  /** For a guarded tool: checks that a request is its effect's attempt in flight, under a live claim. */
+  AdmitAttempt(request: AdmitAttemptRequest): Promise<AdmitAttemptResponse>;
   /** Reports what an attempt came to. After its claim has ended, this is kept as evidence. */
   ReportOutcome(request: ReportOutcomeRequest): Promise<ReportOutcomeResponse>;
   /** Settles an UNKNOWN effect on a person's word. */

@@ -121,6 +121,19 @@ export interface Drain {
   deadlineReached: boolean;
   handedBack: number;
   lost: boolean;
+  /** Once it has quiesced: what each fenced tool made of its old tokens. */
+  probes: Probe[];
+}
+
+export interface Probe {
+  /** A provider with a `guard`, or `gateway`. */
+  tool: string;
+  /** `pending`, `refused`, `accepted` or `unreachable`. */
+  result: string;
+  /** The tokens that were presented. */
+  tokens: number[];
+  detail?: string | undefined;
+  at?: string | undefined;
 }
 
 export interface ListWorkersRequest {

@@ -1,0 +1,90 @@
+import { DEFAULT_HTTP_PORT, DEFAULT_POOL, HandbackError, POOL_NAME, POOL_NAME_RULE, type wire } from '#protocol';
+import type { Presented } from './protocol.js';
+
+export interface ClaimCheckOptions {
+  /** The control plane's HTTP address, or one for each replica. Default: `HANDBACK_URL`, or else `http://127.0.0.1:7420`. */
+  url?: string | readonly string[];
+  /** The pool, or pools, whose workers call this tool. Default: `HANDBACK_POOL`, or else `default`. */
+  pool?: string | readonly string[];
+  /** Sent to the control plane with every check. */
+  headers?: Record<string, string>;
+}
+
+export type Verdict = { admission: wire.AdmitAttemptResponse } | { refusal: { code: string; detail: string } };
+
+const REFUSALS = new Set(['STALE_TOKEN', 'ATTEMPT_CLOSED', 'WRONG_ATTEMPT', 'EFFECT_NOT_FOUND']);
+
+const listOf = (value: string | readonly string[]) =>
+  String(value)
+    .split(',')
+    .map((it) => it.trim());
+
+/** Asks the control plane whether a request is its effect's attempt in flight, under a live claim. */
+export class ClaimCheck {
+  private readonly urls: string[];
+  private readonly pools: string[];
+  private readonly headers: Headers;
+  /** The replica that answered last. */
+  private current = 0;
+
+  constructor(
+    { url, pool, headers }: ClaimCheckOptions,
+    private readonly timeoutMs: number,
+  ) {
+    const urls = listOf(url ?? (process.env.HANDBACK_URL || `http://127.0.0.1:${DEFAULT_HTTP_PORT}`));
+    if (!urls.every((it) => /^https?:\/\/[^@]+$/.test(it) && URL.canParse(it))) {
+      const example = `http://127.0.0.1:${DEFAULT_HTTP_PORT}`;
+      throw new HandbackError(
+        'INVALID_OPTION',
+        `Guard: "url" must be the control plane's HTTP address, such as ${example}, with no credentials.`,
+      );
+    }
+    this.urls = urls.map((it) => it.replace(/\/+$/, ''));
+    this.pools = listOf(pool ?? (process.env.HANDBACK_POOL || DEFAULT_POOL));
+    const misnamed = this.pools.find((it) => !POOL_NAME.test(it));
+    if (misnamed !== undefined)
+      throw new HandbackError('INVALID_OPTION', `"${misnamed}" is not a pool name. Use ${POOL_NAME_RULE}.`);
+    this.headers = new Headers(headers);
+    this.headers.set('content-type', 'application/json');
+  }
+
+  /** Rejects unless the control plane gave a clear yes or no. */
+  async check(presented: Presented, probe: boolean): Promise<Verdict> {
+    let verdict!: Verdict;
+    for (const pool of this.pools) {
+      verdict = await this.askAnyReplica(pool, presented, probe);
+      if (!('refusal' in verdict) || verdict.refusal.code !== 'EFFECT_NOT_FOUND') break;
+    }
+    return verdict;
+  }
+
+  private async askAnyReplica(pool: string, presented: Presented, probe: boolean): Promise<Verdict> {
+    const first = this.current;
+    for (let tried = 0; ; tried++) {
+      const index = (first + tried) % this.urls.length;
+      try {
+        const verdict = await this.ask(`${this.urls[index]}/v1/pools/${pool}`, presented, probe);
+        this.current = index;
+        return verdict;
+      } catch (error) {
+        if (tried === this.urls.length - 1) throw error;
+      }
+    }
+  }
+
+  private async ask(poolUrl: string, { key, token, attempt }: Presented, probe: boolean): Promise<Verdict> {
+    const response = await fetch(`${poolUrl}/effects/${key}/admit`, {
+      method: 'POST',
+      headers: this.headers,
+      body: JSON.stringify({ token, attempt, probe }),
+      redirect: 'error',
+      signal: AbortSignal.timeout(this.timeoutMs),
+    });
+    const body = Object(await response.json()) as wire.AdmitAttemptResponse & Partial<wire.Problem>;
+    // Some other server's 200 must admit nothing.
+    if (response.ok && body.leftMs > 0) return { admission: body };
+    const { code = 'no code', detail = '' } = body;
+    if (REFUSALS.has(code)) return { refusal: { code, detail } };
+    throw new Error(`The control plane answered ${response.status} (${code}). ${detail}`);
+  }
+}

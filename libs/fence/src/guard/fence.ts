@@ -1,0 +1,162 @@
+import type { ClaimCheck } from './claim-check.js';
+import {
+  ownReply,
+  readPresented,
+  TRY_LATER,
+  type Answer,
+  type Presented,
+  type Reply,
+  type Unchecked,
+} from './protocol.js';
+import type { Hold, Records, Standing } from './records.js';
+
+/** What a guarded handler knows of its request. */
+export interface GuardedCall<Client> extends Readonly<Presented> {
+  /** With `transaction: true`, the database client to write through. */
+  readonly client: Client;
+}
+
+export type Handler<Client> = (call: GuardedCall<Client>) => Promise<Answer>;
+
+const MALFORMED = ownReply(
+  'invalid',
+  400,
+  'INVALID_REQUEST',
+  "This tool is guarded. A request needs its effect's key, its claim's token and its attempt.",
+);
+const STARTED = ownReply(
+  'inconclusive',
+  409,
+  'KEY_STARTED',
+  'A request with this key was started and has no final answer. It may have had effects.',
+);
+const PRUNED = ownReply(
+  'inconclusive',
+  409,
+  'RECORDS_PRUNED',
+  'There is no record of this key, but records as old as its effect were pruned.',
+);
+const SEALED = ownReply(
+  'sealed',
+  409,
+  'ATTEMPT_SEALED',
+  'Nothing has run under this key, and this attempt and all before it are barred.',
+);
+const ACCEPTED = ownReply('accepted', 200, 'TOKEN_ACCEPTED', 'The claim check admits this token. Nothing was run.');
+export const INTERRUPTED = ownReply(
+  'inconclusive',
+  500,
+  'OUTCOME_UNKNOWN',
+  "The handler's work may or may not have been kept. Look the key up.",
+);
+
+/** A stored answer is given to other requests, on other connections. */
+const NOT_STORED = /^(set-cookie|date|connection|keep-alive|transfer-encoding|content-length)$/;
+
+/** The guard's decisions, whatever carries the request. */
+export class Fence<Client> {
+  constructor(
+    private readonly claims: ClaimCheck,
+    private readonly records: Records<Client>,
+    private readonly timeoutMs: number,
+    private readonly onError: (error: unknown) => void,
+  ) {}
+
+  /** Runs the handler if this attempt may. It rejects only with what the handler threw. */
+  async perform(said: Unchecked, handler: Handler<Client>): Promise<Reply> {
+    const admitted = await this.admit(said, false);
+    if ('outcome' in admitted) return admitted;
+    const { presented, cleared } = admitted;
+    const starting = this.records.start(presented.key, presented.attempt, cleared);
+    let started;
+    try {
+      started = await this.inTime(starting);
+    } catch (error) {
+      // The database may yet give us the key. Its handler will not run, so it must not stay started.
+      starting.then((late) => ('hold' in late ? late.hold.release() : undefined)).catch(() => {});
+      return this.unavailable('its records', error);
+    }
+    return 'hold' in started ? this.run(presented, started.hold, handler) : replyFor(started);
+  }
+
+  async lookUp(said: Unchecked): Promise<Reply> {
+    const presented = readPresented(said);
+    if (!presented) return MALFORMED;
+    try {
+      const standing = await this.inTime(this.records.seal(presented.key, presented.attempt));
+      const { state, prunedUpTo } = standing;
+      const isNewer = (time: number) => typeof said.since === 'string' && Date.parse(said.since) > time;
+      return state === 'free' && prunedUpTo !== undefined && !isNewer(prunedUpTo) ? PRUNED : replyFor(standing);
+    } catch (error) {
+      return this.unavailable('its records', error);
+    }
+  }
+
+  /** Goes as far as a real request does before it touches the records. */
+  async probe(said: Unchecked): Promise<Reply> {
+    const admitted = await this.admit(said, true);
+    return 'outcome' in admitted ? admitted : ACCEPTED;
+  }
+
+  private async admit(said: Unchecked, isProbe: boolean): Promise<Reply | { presented: Presented; cleared: number }> {
+    const presented = readPresented(said);
+    if (!presented) return MALFORMED;
+    try {
+      const verdict = await this.claims.check(presented, isProbe);
+      if ('refusal' in verdict) return ownReply('refused', 409, verdict.refusal.code, verdict.refusal.detail);
+      return { presented, cleared: verdict.admission.clearedAttempt ?? 0 };
+    } catch (error) {
+      return this.unavailable('the control plane', error);
+    }
+  }
+
+  private async run(presented: Presented, hold: Hold<Client>, handler: Handler<Client>): Promise<Reply> {
+    let answer: Answer | undefined;
+    try {
+      const lost = hold.lost?.catch((error: unknown) => void this.onError(error));
+      const answered = handler({ ...presented, client: hold.client });
+      answer = await (lost ? Promise.race([answered, lost]) : answered);
+    } catch (error) {
+      if (hold.isShared) await hold.release().catch(this.onError);
+      throw error;
+    }
+    if (!answer) return INTERRUPTED;
+    const { status } = answer;
+    if (status >= 500 && !hold.isShared) return { outcome: 'inconclusive', answer };
+    const isFinal = status < 500 && !TRY_LATER.has(status);
+    try {
+      const headers = Object.fromEntries(Object.entries(answer.headers).filter(([name]) => !NOT_STORED.test(name)));
+      await this.inTime(isFinal ? hold.finish({ ...answer, headers }) : hold.release());
+    } catch (error) {
+      this.onError(error);
+      // Outside a shared transaction the handler's work stands, and its answer is the best evidence there is.
+      if (hold.isShared) return INTERRUPTED;
+    }
+    return { outcome: isFinal ? 'answered' : 'not-applied', answer };
+  }
+
+  private unavailable(what: string, cause: unknown): Reply {
+    this.onError(new Error(`The guard could not use ${what}, and ran nothing.`, { cause }));
+    return ownReply(
+      'unavailable',
+      503,
+      'GUARD_UNAVAILABLE',
+      `The guard could not use ${what}, and ran nothing. Try again.`,
+    );
+  }
+
+  private inTime<T>(work: Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const timer = setTimeout(
+        () => reject(new Error(`The database gave no answer in ${this.timeoutMs} ms.`)),
+        this.timeoutMs,
+      );
+      void work.then(resolve, reject).finally(() => clearTimeout(timer));
+    });
+  }
+}
+
+function replyFor(standing: Standing): Reply {
+  if (standing.state === 'finished') return { outcome: 'replayed', answer: standing.answer };
+  return standing.state === 'started' ? STARTED : SEALED;
+}

@@ -1,0 +1,114 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { HandbackError } from '#protocol';
+import { any, checkOptions, isFunction, isWhole } from '#worker/check-options';
+import { ClaimCheck, type ClaimCheckOptions } from './claim-check.js';
+import { Fence, INTERRUPTED, type GuardedCall } from './fence.js';
+import { HeldResponse } from './held-response.js';
+import { answerOf, isPlainRead, responseOf, serve } from './http.js';
+import { answerOfResult, resultOf, saidIn, type McpRefusal, type McpResult } from './mcp.js';
+import { Records } from './records.js';
+
+export interface GuardOptions<Client> extends ClaimCheckOptions {
+  /** From `sqliteRecords` or `postgresRecords`. Every instance of the tool must use the same ones. */
+  records: Records<Client>;
+  /** For each question to the control plane or to the records. Default 5,000. */
+  timeoutMs?: number;
+  /** Hears why the guard failed closed. Default `console.error`. */
+  onError?: (error: unknown) => void;
+}
+
+/** Runs a tool's handler at most once for each key, and only for a worker that still holds its claim. */
+export class Guard<Client = undefined> {
+  readonly #fence: Fence<Client>;
+  readonly #calls = new WeakMap<object, GuardedCall<Client>>();
+  readonly #onError: (error: unknown) => void;
+
+  constructor(options: GuardOptions<Client>) {
+    const records = (it: unknown) =>
+      it instanceof Records ? undefined : 'what sqliteRecords or postgresRecords returns';
+    checkOptions(
+      'Guard',
+      options,
+      { records, url: any, pool: any, headers: any, timeoutMs: isWhole(1), onError: isFunction },
+      ['records'],
+    );
+    const { timeoutMs = 5000, onError = console.error } = options;
+    this.#onError = onError;
+    this.#fence = new Fence(new ClaimCheck(options, timeoutMs), options.records, timeoutMs, onError);
+  }
+
+  /** Middleware for Express and Connect: `app.use('/refunds', guard.express)`. */
+  readonly express = (request: IncomingMessage, response: ServerResponse, next: () => void): void => {
+    const { method = '' } = request;
+    const header = (name: string) => request.headers[name]?.toString();
+    // Mounted twice, it would find its own record and refuse the request.
+    if (isPlainRead(method, header) || this.#calls.has(request)) return next();
+    const held = new HeldResponse(response);
+    serve(this.#fence, method, header, (call) => {
+      this.#calls.set(request, call);
+      const answered = held.capture();
+      next();
+      return answered;
+    })
+      .catch((error: unknown) => {
+        this.#onError(error);
+        return INTERRUPTED;
+      })
+      .then((reply) => held.send(reply))
+      .catch((error: unknown) => {
+        this.#onError(error);
+        response.destroy();
+      });
+  };
+
+  /** Middleware for NestJS, on either platform: `consumer.apply(guard.nest).forRoutes('refunds')`. */
+  readonly nest = this.express;
+
+  /** A hook for Fastify: `app.addHook('preHandler', guard.fastify)`. */
+  readonly fastify = (request: { raw: IncomingMessage }, reply: { raw: ServerResponse }, done: () => void): void =>
+    this.express(request.raw, reply.raw, done);
+
+  /** Wraps a handler from `Request` to `Response`. */
+  fetch<Args extends [Request, ...unknown[]]>(
+    handler: (...args: Args) => Response | Promise<Response>,
+  ): (...args: Args) => Promise<Response> {
+    return async (...args) => {
+      const [request] = args;
+      const header = (name: string) => request.headers.get(name) ?? undefined;
+      if (isPlainRead(request.method, header) || this.#calls.has(request)) return handler(...args);
+      const reply = await serve(this.#fence, request.method, header, async (call) => {
+        this.#calls.set(request, call);
+        return answerOf(await handler(...args));
+      });
+      return responseOf(reply);
+    };
+  }
+
+  /** Wraps the handler of an MCP tool. */
+  mcp<Args extends unknown[], Result extends McpResult>(
+    handler: (...args: Args) => Result | Promise<Result>,
+  ): (...args: Args) => Promise<Result | McpRefusal> {
+    return async (...args) => {
+      const context = args.at(-1) as object;
+      const reply = await this.#fence.perform(saidIn(context), async (call) => {
+        this.#calls.set(context, call);
+        return answerOfResult(await handler(...args));
+      });
+      return resultOf(reply);
+    };
+  }
+
+  /** The handler of the MCP tool `handback_lookup`, which looks up and seals the keys of this guard's tools. */
+  readonly mcpLookup = async (...args: unknown[]): Promise<McpRefusal> =>
+    resultOf(await this.#fence.lookUp(saidIn(args.at(-1))));
+
+  /** The key, and the shared transaction's client, for the request (or MCP context) that a handler was given. */
+  call(request: object): GuardedCall<Client> {
+    const call = this.#calls.get(request) ?? this.#calls.get((request as { raw: object }).raw);
+    if (call) return call;
+    throw new HandbackError(
+      'NOT_GUARDED',
+      'This request has not passed the guard. Put the guard in front of its route.',
+    );
+  }
+}

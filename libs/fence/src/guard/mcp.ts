@@ -1,0 +1,41 @@
+import { META, type Answer, type Reply, type Unchecked } from './protocol.js';
+
+/** As much of an MCP tool's result as the guard reads. */
+export interface McpResult {
+  isError?: boolean;
+  _meta?: Record<string, unknown>;
+}
+
+/** The guard's own answer, as a tool's result. */
+export interface McpRefusal extends McpResult {
+  [field: string]: unknown;
+  content: { type: 'text'; text: string }[];
+}
+
+/** A handler's last argument: `extra` in version 1 of the official SDK, and the context in version 2. */
+interface McpContext {
+  _meta?: Record<string, unknown>;
+  mcpReq?: { _meta?: Record<string, unknown> };
+}
+
+export function saidIn(context: unknown): Unchecked {
+  const { _meta, mcpReq } = Object(context) as McpContext;
+  const meta = mcpReq?._meta ?? _meta ?? {};
+  return { key: meta[META.key], token: meta[META.token], attempt: meta[META.attempt], since: meta[META.since] };
+}
+
+/** An error that a handler returns, and does not throw, is a final refusal. */
+export const answerOfResult = (result: McpResult): Answer => ({
+  status: result.isError ? 422 : 200,
+  headers: { 'content-type': 'application/json' },
+  body: Buffer.from(JSON.stringify(result)),
+});
+
+export function resultOf({ outcome, answer }: Reply): McpRefusal {
+  const body = JSON.parse(Buffer.from(answer.body).toString()) as McpRefusal & { code: string; detail: string };
+  const isOwn = outcome !== 'answered' && outcome !== 'replayed';
+  const result: McpRefusal = isOwn
+    ? { isError: true, content: [{ type: 'text', text: `${body.code}: ${body.detail}` }] }
+    : body;
+  return { ...result, _meta: { ...result._meta, [META.outcome]: outcome } };
+}

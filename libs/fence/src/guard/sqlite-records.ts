@@ -1,0 +1,29 @@
+import { checkTable, createTable, Records, type Query, type Value } from './records.js';
+
+interface Statement {
+  all(...values: Value[]): unknown[];
+}
+
+/** As much of a `better-sqlite3` database as the guard uses. */
+export interface SqliteDatabase {
+  readonly inTransaction: boolean;
+  exec(sql: string): unknown;
+  prepare(sql: string): Statement;
+}
+
+/** Keeps the guard's records in your SQLite database. It makes its table, and sets `synchronous = FULL` on the connection. */
+export function sqliteRecords(db: SqliteDatabase, { table = 'handback_guard' }: { table?: string } = {}): Records {
+  // With less, a power cut can take back a seal on which a retry was already made.
+  db.exec('PRAGMA synchronous = FULL');
+  db.exec(createTable(checkTable(table), 'BLOB'));
+  const statements = new Map<string, Statement>();
+  const query: Query = (sql, values) =>
+    new Promise((resolve) => {
+      if (db.inTransaction) {
+        throw new Error('The connection is in a transaction that could roll the record back. Give the guard its own.');
+      }
+      if (!statements.has(sql)) statements.set(sql, db.prepare(sql));
+      resolve(statements.get(sql)!.all(...values));
+    });
+  return new Records({ run: (work) => work(query) }, table);
+}
