@@ -49,7 +49,13 @@ export class Engine<R extends ReadModel> {
     private readonly options: EngineOptions<R>,
   ) {
     const { runtime } = environment;
-    const self = { id: runtime.uuid(), address: options.address, startedAt: runtime.now(), takesPools: false };
+    const self = {
+      id: runtime.uuid(),
+      address: options.address,
+      startedAt: runtime.now(),
+      takesPools: false,
+      loading: [],
+    };
     this.membership = new Membership(environment, self, () => this.hosts.forEach((host) => host.reconsider()));
     this.catalog = new Catalog(environment, (name, index) => this.addHost(name, index));
   }

@@ -10,6 +10,8 @@ export interface Replica {
   startedAt: number;
   /** Whether it has loaded every pool, and is not stopping. */
   takesPools: boolean;
+  /** The places in the catalog of the pools that it is reading from the log, as it does after it has lost one. */
+  loading: number[];
 }
 
 interface Beat {
@@ -65,6 +67,11 @@ export class Membership {
     this.onChange();
   }
 
+  setLoading(poolIndex: number, isLoading: boolean): void {
+    this.self.loading = this.self.loading.filter((index) => index !== poolIndex);
+    if (isLoading) this.self.loading.push(poolIndex);
+  }
+
   /** Whether we have heard enough, and lately enough, to act on what we know of the others. */
   get isCurrent(): boolean {
     const { log, runtime, settings } = this.environment;
@@ -85,12 +92,16 @@ export class Membership {
     return this.others.get(replicaId)?.replica.address;
   }
 
-  /** Deals the pools out in turn, to the oldest replica first. Replicas that hear the same beats agree. */
+  /**
+   * Deals the pools out in turn, to the oldest replica first, passing over any that is loading the pool.
+   * Replicas that hear the same beats agree.
+   */
   preferredFor(poolIndex: number): Replica | undefined {
     const takers = [this.self, ...[...this.others.values()].map(({ replica }) => replica)]
       .filter(({ takesPools }) => takesPools)
       .sort((a, b) => a.startedAt - b.startedAt || (a.id < b.id ? -1 : 1));
-    return takers[poolIndex % takers.length];
+    const first = poolIndex % takers.length;
+    return [...takers.slice(first), ...takers.slice(0, first)].find(({ loading }) => !loading.includes(poolIndex));
   }
 
   /** Hears the others without beating. */

@@ -108,8 +108,10 @@ export class PoolHost<R extends ReadModel> {
 
   private async load(copy: PoolCopy<R>): Promise<void> {
     const { runtime, logger } = this.environment;
+    const { membership, index } = this.options;
     let loggedAt = runtime.monotonic();
     this.progress = { done: 0, total: 0 };
+    membership.setLoading(index, true);
     await copy.load((done, total) => {
       this.progress = { done, total: Math.max(done, total) };
       if (runtime.monotonic() - loggedAt < PROGRESS_EVERY_MS) return;
@@ -117,6 +119,7 @@ export class PoolHost<R extends ReadModel> {
       logger.info({ pool: copy.name, ...this.progress }, 'reading the log');
     }, this.stopping.signal);
     this.progress = undefined;
+    membership.setLoading(index, false);
   }
 
   private async standBy(copy: PoolCopy<R>): Promise<void> {

@@ -12,7 +12,7 @@ beforeEach(() => {
 
 function join(id) {
   const [runtime, log] = [time.newRuntime(), store.connect()];
-  const self = { id, address: `${id}:7421`, startedAt: runtime.now(), takesPools: true };
+  const self = { id, address: `${id}:7421`, startedAt: runtime.now(), takesPools: true, loading: [] };
   const membership = new Membership({ log, runtime, settings: DEFAULT_SETTINGS }, self, () => {});
   void membership.run(new AbortController().signal);
   return { membership, runtime, log };

@@ -170,6 +170,16 @@ describe('a deposed writer', () => {
     await expect(first.ask(intendEffect, newIntent(claim))).rejects.toMatchObject({ code: 'NO_WRITER' });
   });
 
+  it('is not handed the pool again until it has reloaded it', async () => {
+    first.disk.projections().pause();
+    await freezeUntilDeposed();
+    await time.advance(30_000);
+    expect(site.events('WriterReleased')).toEqual([]);
+    await second.submit('meanwhile');
+    first.disk.projections().resume();
+    await time.until(() => first.writer);
+  });
+
   it('finds out unasked, stands by, and in time gets its share back by a hand-over', async () => {
     await freezeUntilDeposed();
     expect(await time.until(() => routeOf(first)?.address === second.address)).toBeLessThan(200);
