@@ -37,7 +37,7 @@ export class Dispatcher {
       for (;;) {
         const answer = await this.routeOnce(pool, served, request, caller, waitsUntil + ROUTING_MS);
         const isOver = caller.hasHungUp || performance.now() + REROUTE_PAUSE_MS > waitsUntil + ROUTING_MS;
-        if (answer.problem?.code !== 'NO_WRITER' || isOver) return answer;
+        if (!this.awaitsWriter(answer) || isOver) return answer;
         await sleep(systemRuntime, REROUTE_PAUSE_MS);
         if (request.waitMs) request.waitMs = Math.max(0, Math.round(waitsUntil - performance.now()));
       }
@@ -72,6 +72,11 @@ export class Dispatcher {
     if (problem.status === 500) this.log.error({ method, code: problem.code, err }, 'a call failed unexpectedly');
     this.metrics.countCommand(method ?? 'none', problem.code);
     return { problem };
+  }
+
+  /** A writer that has lost the store, while this replica has not, is about to be replaced. */
+  private awaitsWriter({ problem }: Answer): boolean {
+    return problem?.code === 'NO_WRITER' || (problem?.code === 'STORE_UNAVAILABLE' && this.pools.engine.status().ready);
   }
 
   private async routeOnce(pool: string, served: Served, request: object, caller: Caller, deadline: number) {
