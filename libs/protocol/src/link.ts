@@ -185,7 +185,10 @@ export class Link {
     this.setTrouble(reason);
     this.dialled++;
     const rounds = Math.floor(this.failures++ / addresses.length);
-    this.cancelRedial = runtime.after(rounds && backoffMs(rounds, 25, 250), () => this.connect());
+    // gRPC makes one more connection a second after each that failed, even once its client is closed. At a steady
+    // pace those would take every other turn of a round-robin balancer, and ours would always go to the same replica.
+    const jitter = 0.5 + parseInt(runtime.uuid().slice(-2), 16) / 256;
+    this.cancelRedial = runtime.after(rounds && jitter * backoffMs(rounds, 25, 250), () => this.connect());
   }
 
   private setTrouble(reason: string | undefined): void {
