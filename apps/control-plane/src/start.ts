@@ -1,7 +1,7 @@
 import 'reflect-metadata';
 import { createServer, type Socket } from 'node:net';
 import { NestFactory } from '@nestjs/core';
-import { describeStore, lockDataDir, openEventLog, type OpenOptions } from '#event-log';
+import { describeStore, lockDataDir, openEventLog, type EventLog, type OpenOptions } from '#event-log';
 import { Gateway } from '#fence/gateway';
 import { HandbackError } from '#protocol';
 import { AppModule } from './app.module.js';
@@ -23,6 +23,8 @@ export interface ControlPlaneOptions extends Pick<OpenOptions, 'store' | 'dataDi
   config?: string;
   /** One of pino's. Default `info`. */
   logLevel?: string;
+  /** For tests: a log to serve, and to close, in place of `store`. */
+  eventLog?: EventLog;
 }
 
 export interface ControlPlane {
@@ -60,7 +62,7 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   const config = await readConfig(options.config);
   const lock = lockDataDir(dataDir);
   closers.push(() => lock.release());
-  const eventLog = await openEventLog({ store, dataDir, namespace });
+  const eventLog = options.eventLog ?? (await openEventLog({ store, dataDir, namespace }));
   closers.push(() => eventLog.close());
 
   // The engine needs its own address, so this port opens first. Until it can be served, it turns clients away.
