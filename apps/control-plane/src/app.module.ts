@@ -6,6 +6,7 @@ import { systemRuntime } from '#runtime';
 import { AuditController } from './api/audit.controller.js';
 import { ClaimsController } from './api/claims.controller.js';
 import { EffectsController } from './api/effects.controller.js';
+import { FollowingController } from './api/following.controller.js';
 import { RunsController } from './api/runs.controller.js';
 import { WorkersController } from './api/workers.controller.js';
 import { Dispatcher } from './calls/dispatcher.js';
@@ -34,6 +35,7 @@ import { Setup } from './setup.js';
     RunsController,
     ClaimsController,
     EffectsController,
+    FollowingController,
     AuditController,
     GatewayController,
     GuardController,

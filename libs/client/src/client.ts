@@ -1,5 +1,16 @@
 import { v7 as uuidV7 } from 'uuid';
-import { asStored, HandbackError, openLink, type ConnectionOptions, type Link, type wire } from '#protocol';
+import {
+  approvalsAmong,
+  checkedAnswer,
+  type Approval,
+  type ApprovalAnswer,
+  asStored,
+  HandbackError,
+  openLink,
+  type ConnectionOptions,
+  type Link,
+  type wire,
+} from '#protocol';
 
 export interface ClientOptions extends ConnectionOptions {
   /** How long a call keeps trying while the control plane is unreachable or overloaded. Default 30,000. */
@@ -21,6 +32,13 @@ export interface SubmitOptions {
 export type RunId<Output = unknown> = string & { readonly __output?: Output };
 
 export type RunStatus = wire.Run;
+
+export interface Progress<Value = unknown> {
+  /** Counts from 1, with no gaps. */
+  index: number;
+  at: Date;
+  value: Value;
+}
 
 /** The run ended without an output. `code` is RUN_FAILED or RUN_CANCELLED. */
 export class RunFailed extends HandbackError {
@@ -87,6 +105,43 @@ export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, in
       if (state === 'COMPLETED') return output as Output;
       if (state === 'FAILED' || state === 'CANCELLED') throw new RunFailed(runId, state, error!);
     }
+  }
+
+  /**
+   * Gives what the run reports with `run.progress`, in order and each once, through deploys and restarts. It ends
+   * when the run has, whatever its outcome. To resume in another process, pass the last `index` as `after`.
+   */
+  async *progress<Value = unknown>(
+    runId: string,
+    { after = 0, signal }: { after?: number; signal?: AbortSignal } = {},
+  ): AsyncGenerator<Progress<Value>, void, void> {
+    for (;;) {
+      const request = { runId, after, waitMs: POLL_MS };
+      const { reports, done } = await this.#link.call('AwaitProgress', request, this.#timeoutMs, signal);
+      for (const { index, at, value } of reports) yield { index, at: new Date(at), value: value as Value };
+      if (done) return;
+      after += reports.length;
+    }
+  }
+
+  /** The tool calls that wait for a person, in one run or in the whole pool, oldest run first. */
+  async approvals({ runId }: { runId?: string } = {}): Promise<Approval[]> {
+    const approvals: Approval[] = [];
+    let after: string | undefined;
+    do {
+      const { items, next } = await this.#link.call('ListWaits', { runId, after }, this.#timeoutMs);
+      approvals.push(...approvalsAmong(items));
+      after = next;
+    } while (after);
+    return approvals;
+  }
+
+  /**
+   * Decides one call. **The first answer stands:** the same again changes nothing, another is refused with
+   * SIGNAL_ALREADY_SENT, and one that comes too late with WAIT_ELAPSED.
+   */
+  async answer({ runId, name }: Pick<Approval, 'runId' | 'name'>, answer: ApprovalAnswer): Promise<void> {
+    await this.signal(runId, name, checkedAnswer(answer));
   }
 
   /** Where the run stands now. It changes nothing. */

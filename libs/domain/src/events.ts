@@ -58,7 +58,16 @@ export type RunEvent =
     }
   | { type: 'StepRecorded'; runId: string; token: number; name: string; result?: Payload; error?: Failure }
   | { type: 'CheckpointSaved'; runId: string; token: number; data?: Payload; digest: string }
-  | { type: 'WaitStarted'; runId: string; token: number; kind: WaitKind; name: string; until?: number }
+  | {
+      type: 'WaitStarted';
+      runId: string;
+      token: number;
+      kind: WaitKind;
+      name: string;
+      until?: number;
+      details?: Payload;
+    }
+  | { type: 'ProgressReported'; runId: string; token: number; progressId: string; index: number; value?: Payload }
   | { type: 'WaitElapsed'; runId: string; kind: WaitKind; name: string }
   | { type: 'SignalSent'; runId: string; name: string; value?: Payload; digest: string }
   | { type: 'RunResumed'; runId: string }

@@ -3,7 +3,7 @@ export * from './decide.js';
 export * from './effect.js';
 export type * from './events.js';
 export { settlesAfterMs } from './grounds.js';
-export type { Step, Wait } from './journal.js';
+export type { Progress, Step, Wait } from './journal.js';
 export type * from './payload.js';
 export * from './pool.js';
 export * from './refusal.js';

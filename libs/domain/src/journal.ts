@@ -13,10 +13,18 @@ export interface Wait {
   kind: WaitKind;
   name: string;
   until?: number;
+  details?: Payload;
   /** A signal can end its wait before the run has begun it. */
   ended?: 'elapsed' | 'signalled';
   value?: Payload;
   digest?: string;
+}
+
+export interface Progress {
+  id: string;
+  index: number;
+  at: number;
+  value?: Payload;
 }
 
 /** What a run has done so far, by name. A handler that runs again gets these in place of doing the work. */
@@ -24,9 +32,11 @@ export class Journal {
   readonly steps = new Map<string, Step>();
   readonly effects = new Map<string, Effect>();
   readonly waits = new Map<string, Wait>();
+  /** By id, oldest first. */
+  readonly progress = new Map<string, Progress>();
 }
 
-export function evolveJournal({ steps, waits }: Journal, event: Recorded): void {
+export function evolveJournal({ steps, waits, progress }: Journal, event: Recorded): void {
   switch (event.type) {
     case 'StepRecorded':
       steps.set(event.name, { name: event.name, result: event.result, error: event.error });
@@ -35,9 +45,14 @@ export function evolveJournal({ steps, waits }: Journal, event: Recorded): void 
       // The next attempt would only replay the same failure.
       for (const step of steps.values()) if (step.error) steps.delete(step.name);
       break;
-    case 'WaitStarted':
-      waits.set(waitId(event.kind, event.name), { kind: event.kind, name: event.name, until: event.until });
+    case 'ProgressReported':
+      progress.set(event.progressId, { id: event.progressId, index: event.index, at: event.at, value: event.value });
       break;
+    case 'WaitStarted': {
+      const { kind, name, until, details } = event;
+      waits.set(waitId(kind, name), { kind, name, until, details });
+      break;
+    }
     case 'WaitElapsed':
       waits.get(waitId(event.kind, event.name))!.ended = 'elapsed';
       break;

@@ -44,6 +44,8 @@ export interface Run {
   /** Workers lost under it since it last made progress. */
   crashes: number;
   checkpoint?: { data?: Payload; digest: string };
+  /** How many progress reports it has made. */
+  reports?: number;
   /** Its effects that are not terminal. */
   open: { key: string; state: EffectState }[];
   /** Browser sessions that it keeps across claims. It holds a session's lease while `token` is its claim's. */
@@ -125,8 +127,12 @@ function apply(run: Run, event: Recorded): void {
       run.checkpoint = { data: event.data, digest: event.digest };
       run.crashes = 0;
       break;
+    case 'ProgressReported':
+      run.bytes += ENTRY_BYTES + (event.value?.bytes ?? 0);
+      run.reports = event.index;
+      break;
     case 'WaitStarted':
-      run.bytes += ENTRY_BYTES;
+      run.bytes += ENTRY_BYTES + (event.details?.bytes ?? 0);
       run.crashes = 0;
       break;
     case 'WaitElapsed':

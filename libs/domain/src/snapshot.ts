@@ -1,5 +1,5 @@
 import type { Effect } from './effect.js';
-import type { Step, Wait } from './journal.js';
+import type { Progress, Step, Wait } from './journal.js';
 import { Pool, type Conflict } from './pool.js';
 import { isFinished, waitId, type Run } from './run.js';
 import type { Worker } from './worker.js';
@@ -12,7 +12,7 @@ export type SnapshotPart =
   | { pool: Pick<Pool, 'length' | 'identity' | 'epoch' | 'writerId' | 'successorId' | 'lastToken'> }
   | { worker: Worker }
   | { conflict: Conflict }
-  | { run: Run; steps: Step[]; waits: Wait[]; effects: Effect[] };
+  | { run: Run; steps: Step[]; waits: Wait[]; effects: Effect[]; progress?: Progress[] };
 
 /** The pool's live work. The parts share objects with the pool, so serialise them before it evolves. */
 export function* toSnapshot(pool: Pool): Generator<SnapshotPart> {
@@ -22,8 +22,14 @@ export function* toSnapshot(pool: Pool): Generator<SnapshotPart> {
   for (const conflict of pool.conflicts.values()) yield { conflict };
   for (const run of pool.runs.values()) {
     if (isFinished(run)) continue;
-    const { steps, waits, effects } = pool.journals.get(run.id)!;
-    yield { run, steps: [...steps.values()], waits: [...waits.values()], effects: [...effects.values()] };
+    const { steps, waits, effects, progress } = pool.journals.get(run.id)!;
+    yield {
+      run,
+      steps: [...steps.values()],
+      waits: [...waits.values()],
+      effects: [...effects.values()],
+      progress: [...progress.values()],
+    };
   }
 }
 
@@ -37,6 +43,7 @@ export function fromSnapshot(parts: Iterable<SnapshotPart>): Pool {
       const journal = pool.addRun(part.run);
       for (const step of part.steps) journal.steps.set(step.name, step);
       for (const wait of part.waits) journal.waits.set(waitId(wait.kind, wait.name), wait);
+      for (const report of part.progress ?? []) journal.progress.set(report.id, report);
       for (const effect of part.effects) pool.addEffect(effect);
     }
   }

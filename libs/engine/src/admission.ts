@@ -4,6 +4,7 @@ import {
   claimRuns,
   intendEffect,
   recordStep,
+  reportProgress,
   saveCheckpoint,
   sendSignal,
   submitRun,
@@ -26,6 +27,7 @@ const MAX_PROJECTION_LAG = 100_000;
 const WORK_IN_PROGRESS = new Set<unknown>([
   claimRuns,
   recordStep,
+  reportProgress,
   saveCheckpoint,
   beginWait,
   acquireSession,

@@ -24,6 +24,7 @@ export const ROUTES = {
   RecordStep: 'POST /runs/:runId/steps',
   SaveCheckpoint: 'POST /runs/:runId/checkpoint',
   BeginWait: 'POST /runs/:runId/waits',
+  ReportProgress: 'POST /runs/:runId/progress',
   HandBack: 'POST /runs/:runId/hand-back',
   CompleteRun: 'POST /runs/:runId/complete',
   FailRun: 'POST /runs/:runId/fail',
@@ -34,6 +35,8 @@ export const ROUTES = {
   ReleaseRun: 'POST /runs/:runId/release',
   GetRun: 'GET /runs/:runId',
   AwaitRun: 'GET /runs/:runId/result',
+  AwaitProgress: 'GET /runs/:runId/progress',
+  ListWaits: 'GET /waits',
   ListRuns: 'GET /runs',
 
   IntendEffect: 'POST /runs/:runId/effects',

@@ -1,3 +1,7 @@
-// For the simulator and for tests that bring their own link and clock. Not part of the package's exports.
+// For the agent adapters, and for tests that bring their own link and clock. Not part of the package's exports.
+export * from './check-options.js';
+export type { AnyEffect } from './effect-definition.js';
+export { RunHandle } from './run-handle.js';
+export { RetryAdvice } from './step-call.js';
 export { settingsOf } from './options.js';
 export { WorkerCore } from './worker-core.js';

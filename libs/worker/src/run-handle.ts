@@ -1,8 +1,9 @@
 import { asStored, HandbackError, type wire } from '#protocol';
-import { checkOptions, invalidOption, isName, isWhole } from './check-options.js';
+import { any, checkOptions, invalidOption, isName, isWhole } from './check-options.js';
 import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
 import { PARKED, type Execution } from './execution.js';
+import { ProgressReports } from './progress-reports.js';
 import type { EffectOptions, Run, StepOptions } from './run.js';
 import { callStep, currentStep, replayStep } from './step-call.js';
 import { callWait, replayWait } from './wait-call.js';
@@ -26,7 +27,8 @@ export class RunHandle implements Run {
   readonly #used = new Set<string>();
   readonly #steps: Map<string, wire.Step>;
   readonly #effects: Map<string, wire.RecordedEffect>;
-  readonly #endedWaits: Map<string, wire.Wait>;
+  readonly #waits: Map<string, wire.Wait>;
+  #progress?: ProgressReports;
 
   constructor(execution: Execution) {
     const { claim } = execution;
@@ -39,7 +41,7 @@ export class RunHandle implements Run {
     this.lastCheckpoint = claim.checkpoint;
     this.#steps = byName(claim.steps);
     this.#effects = byName(claim.effects);
-    this.#endedWaits = byName(claim.waits.filter(({ ended }) => ended));
+    this.#waits = byName(claim.waits);
   }
 
   get submittedAt(): Date {
@@ -98,18 +100,44 @@ export class RunHandle implements Run {
     await this.#wait('sleep', name, Math.max(0, Math.ceil(durationMs)));
   }
 
-  async waitForSignal<T>(name: string, options: { timeoutMs?: number } = {}): Promise<T> {
-    checkOptions('run.waitForSignal', options, { timeoutMs: isWhole(0) });
-    return this.#wait('signal', name, options.timeoutMs) as Promise<T>;
+  async waitForSignal<T>(name: string, options: { timeoutMs?: number; details?: unknown } = {}): Promise<T> {
+    checkOptions('run.waitForSignal', options, { timeoutMs: isWhole(0), details: any });
+    return this.#wait(
+      'signal',
+      name,
+      options.timeoutMs,
+      asStored(options.details, `details of "${name}"`),
+    ) as Promise<T>;
   }
 
-  async #wait(kind: 'sleep' | 'signal', name: string, timeoutMs: number | undefined): Promise<unknown> {
+  async progress(value: unknown): Promise<void> {
+    return (this.#progress ??= new ProgressReports(this.#execution)).report(asStored(value, 'progress'));
+  }
+
+  /** For the agent adapters: whether an earlier pass began a call with this name. */
+  static wasBegun(run: Run, name: string): boolean {
+    const handle = run as RunHandle;
+    return handle.#steps.has(name) || handle.#effects.has(name) || handle.#waits.has(name);
+  }
+
+  /** For the agent adapters: lets heartbeats out during a long replay. The run is not handed back meanwhile. */
+  static pause(run: Run): Promise<void> {
+    const execution = (run as RunHandle).#execution;
+    return execution.track(() => new Promise((resolve) => execution.host.runtime.soon(resolve)));
+  }
+
+  async #wait(
+    kind: 'sleep' | 'signal',
+    name: string,
+    timeoutMs: number | undefined,
+    details?: unknown,
+  ): Promise<unknown> {
     this.#use(kind, name);
     if (timeoutMs !== undefined && !Number.isFinite(timeoutMs))
       throw invalidOption(`Sleep "${name}" needs a number of milliseconds.`);
-    const recorded = this.#endedWaits.get(name);
-    if (recorded?.kind === kind) return replayWait(recorded);
-    return this.#execution.track(() => callWait(this.#execution, { kind, name }, timeoutMs));
+    const recorded = this.#waits.get(name);
+    if (recorded?.ended && recorded.kind === kind) return replayWait(recorded);
+    return this.#execution.track(() => callWait(this.#execution, { kind, name }, timeoutMs, details));
   }
 
   #use(kind: string, name: string): void {

@@ -73,10 +73,17 @@ export interface Run {
   /**
    * Waits, on no worker, for `client.signal` with this name, which may also have come before. **A signal is
    * single-use:** every pass gets the first value that was sent. For a time limit use `timeoutMs`, not `Promise.race`.
+   * `details`, which is JSON, is listed with the wait for whoever is to answer it.
    *
    * @throws SignalTimeout, the same on resume
    */
-  waitForSignal<T = unknown>(name: string, options?: { timeoutMs?: number }): Promise<T>;
+  waitForSignal<T = unknown>(name: string, options?: { timeoutMs?: number; details?: unknown }): Promise<T>;
+
+  /**
+   * Records a JSON value for `client.progress`. It works inside a step too, and need not be awaited. **A value that
+   * an earlier pass reported as often is not recorded again,** so derive it from recorded results and not from a clock.
+   */
+  progress(value: unknown): Promise<void>;
 }
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- each handler declares its own input

@@ -7,12 +7,23 @@ import { LazyAbort } from './lazy-abort.js';
 import type { StepOptions } from './run.js';
 
 type Work = (context: { readonly signal: AbortSignal }) => unknown;
-type Attempted = { result: unknown; error?: undefined } | { error: wire.Failure; cause: unknown };
+type Attempted = { result: unknown; error?: undefined } | { error: wire.Failure; cause: unknown; advice?: RetryAdvice };
 
 /** The step whose work is running, if any. Continuations of a shared resource can carry one that is long over. */
 export const currentStep = new AsyncLocalStorage<{ execution: Execution; name: string; isRunning: boolean }>();
 
 const LONGEST_RETRY_DELAY_MS = 60_000;
+
+/** Thrown by the agent adapters' steps around an error that is not worth another attempt, or that names its pause. */
+export class RetryAdvice extends Error {
+  constructor(
+    cause: unknown,
+    readonly mayRetry: boolean,
+    readonly pauseMs = 0,
+  ) {
+    super(undefined, { cause });
+  }
+}
 
 export function replayStep({ result, error }: Pick<wire.Step, 'result' | 'error'>, cause?: unknown): unknown {
   if (error)
@@ -28,8 +39,10 @@ export async function callStep(execution: Execution, name: string, work: Work, o
     const attempted = await attemptStep(execution, name, work, timeoutMs);
     // A shutdown can itself break a step, as when its child process gets the signal too. That is no failure of the run.
     if (attempted.error && (draining.aborted || execution.isOver)) break;
-    if (attempted.error && attempt < maxAttempts && !isFinal(attempted.cause)) {
-      await sleep(runtime, backoffMs(attempt, retryDelayMs, Math.max(retryDelayMs, LONGEST_RETRY_DELAY_MS)), draining);
+    if (attempted.error && attempt < maxAttempts && !isFinal(attempted.cause) && attempted.advice?.mayRetry !== false) {
+      const longestMs = Math.max(retryDelayMs, LONGEST_RETRY_DELAY_MS);
+      const advisedMs = Math.min(attempted.advice?.pauseMs ?? 0, longestMs);
+      await sleep(runtime, Math.max(backoffMs(attempt, retryDelayMs, longestMs), advisedMs), draining);
       continue;
     }
     const record = attempted.error ? { error: attempted.error } : { result: attempted.result };
@@ -66,8 +79,10 @@ async function attemptStep(
       Promise.resolve(currentStep.run(step, work, context)).then(resolve, reject);
     });
     return { result: asStored(result, `result of step "${name}"`) };
-  } catch (cause) {
-    return { error: toFailure(cause), cause };
+  } catch (thrown) {
+    const advice = thrown instanceof RetryAdvice ? thrown : undefined;
+    const cause = advice ? advice.cause : thrown;
+    return { error: toFailure(cause), cause, advice };
   } finally {
     cancelTimer?.();
     step.isRunning = false;

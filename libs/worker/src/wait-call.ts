@@ -16,10 +16,11 @@ export async function callWait(
   execution: Execution,
   name: wire.WaitName,
   timeoutMs: number | undefined,
+  details?: unknown,
 ): Promise<unknown> {
   const { link, runtime, draining } = execution.host;
   if (execution.isOver) return PARKED;
-  const ask = () => link.call('BeginWait', { ...execution.under, ...name, timeoutMs });
+  const ask = () => link.call('BeginWait', { ...execution.under, ...name, timeoutMs, details });
   let wait = await ask();
   if (!wait.ended && name.kind === 'sleep' && timeoutMs! <= SHORT_PAUSE_MS) {
     await sleep(runtime, timeoutMs!, draining);

@@ -54,7 +54,9 @@ export class ClaimsController {
 
   @Operation('BeginWait', BeginWaitDto)
   async wait(request: BeginWaitDto, { writer, caller }: Call) {
-    const wait = await writer.execute(beginWait, request, caller.actor);
+    const wait = await this.payloads.pack(writer.name, request.details, 'details', (details) =>
+      writer.execute(beginWait, { ...request, details }, caller.actor),
+    );
     return this.payloads.unpack(writer.name, (open) => waitView(wait, open));
   }
 

@@ -39,6 +39,7 @@ export class BeginWaitDto extends UnderClaimDto implements RequestOf<'BeginWait'
   @IsOneOf<WaitKind>('sleep', 'signal') kind!: WaitKind;
   @IsName() name!: string;
   @IsOptional() @IsInteger(0, CENTURY_MS) timeoutMs?: number;
+  @IsPayload() details?: unknown;
 }
 
 class WaitNameDto {

@@ -1,9 +1,9 @@
-import type { Attention } from '#domain';
+import { openWaitsOf, type Attention, type Pool, type Run, type Wait } from '#domain';
 import type { Listing } from '#projections';
 import { invalid } from '../validation/shape.js';
 import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
 
-// Paging for the two lists that do not come from the projections.
+// Paging for the lists that do not come from the projections.
 
 const notACursor = () => invalid('after must be the "next" of the page before.');
 
@@ -29,4 +29,30 @@ export function pageOfAttention(all: Attention[], { after, limit = DEFAULT_PAGE_
     items: rest.slice(0, limit).map(({ item }) => item),
     next: rest.length > limit ? Buffer.from(rest[limit - 1]!.place).toString('base64url') : undefined,
   };
+}
+
+/** A page stops growing once its payloads are this large. */
+export const PAGE_BYTES = 8 * 2 ** 20;
+
+/** `runs` are in the order of their submission. */
+export function pageOfWaits(
+  pool: Pool,
+  runs: Iterable<Run>,
+  now: number,
+  { after, limit = DEFAULT_PAGE_SIZE }: PagedDto,
+): Listing<{ runId: string; wait: Wait }> {
+  if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
+  const items = [];
+  let [last, count, bytes] = [Number(after ?? -1), 0, 0];
+  for (const run of runs) {
+    const waits = run.order > last ? openWaitsOf(pool, run, now) : [];
+    if (waits.length === 0) continue;
+    if (count++ === limit || bytes >= PAGE_BYTES) return { items, next: String(last) };
+    last = run.order;
+    for (const wait of waits) {
+      items.push({ runId: run.id, wait: { ...wait } });
+      bytes += wait.details?.bytes ?? 0;
+    }
+  }
+  return { items };
 }

@@ -6,6 +6,7 @@ import {
   type Granted,
   type Intent,
   type Pool,
+  type Progress,
   type Run,
   type SafeToStop,
   type Wait,
@@ -151,11 +152,20 @@ export function claimView(granted: Granted, open: Open): wire.Claim {
       };
     }),
     waits: granted.waits.map((wait) => waitView(wait, open)),
+    progressIds: granted.progressIds ?? [],
   };
 }
 
 export function waitView({ kind, name, until, ended, value }: Wait, open: Open): wire.Wait {
   return { kind, name, until: timeIfAny(until), ended, value: open(value) };
+}
+
+export function openWaitView(runId: string, { name, details, until }: Wait, open: Open): wire.OpenWait {
+  return { runId, name, details: open(details), until: timeIfAny(until) };
+}
+
+export function progressView({ index, at, value }: Omit<Progress, 'id'>, open: Open): wire.Progress {
+  return { index, at: time(at), value: open(value) };
 }
 
 export function intentView(intent: Intent, open: Open): wire.IntendEffectResponse {

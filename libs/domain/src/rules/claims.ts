@@ -23,6 +23,7 @@ export interface Granted {
   steps: Step[];
   effects: (EffectStatus & { name: string; type: string; inputDigest: string })[];
   waits: Wait[];
+  progressIds?: string[];
 }
 
 export interface ClaimRuns {
@@ -79,7 +80,7 @@ function nextFor(pool: Pool, worker: Worker, suspect: Run | undefined): Run | un
 
 function grant(pool: Pool, run: Run): Granted {
   const { id: runId, type, input, submittedAt, version, failures } = run;
-  const { steps, effects, waits } = pool.journals.get(runId)!;
+  const { steps, effects, waits, progress } = pool.journals.get(runId)!;
   return {
     runId,
     type,
@@ -97,6 +98,7 @@ function grant(pool: Pool, run: Run): Granted {
       inputDigest: it.inputDigest,
     })),
     waits: [...waits.values()].map((wait) => ({ ...wait })),
+    progressIds: progress.size > 0 ? [...progress.keys()] : undefined,
   };
 }
 

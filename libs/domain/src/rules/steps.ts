@@ -22,3 +22,17 @@ export function* saveCheckpoint(
   const { runId, token, data, digest } = command;
   if (run.checkpoint?.digest !== digest) yield { type: 'CheckpointSaved', runId, token, data, digest };
 }
+
+/** The first report with an id stands. It is no sign of health, so it does not clear the count of crashes. */
+export function* reportProgress(
+  pool: Pool,
+  command: UnderClaim & { id: string; value?: Payload },
+  context: Context,
+): Decides {
+  const run = ownedRun(pool, command, context);
+  const { runId, token, id, value } = command;
+  const { progress } = pool.journals.get(runId)!;
+  if (progress.has(id)) return;
+  mustHaveRoom(run);
+  yield { type: 'ProgressReported', runId, token, progressId: id, index: progress.size + 1, value };
+}

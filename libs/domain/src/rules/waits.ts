@@ -9,7 +9,7 @@ import { findRun, mustHaveRoom, ownedRun, type UnderClaim } from './find.js';
 /** Begins a sleep or the wait for a signal, or says how it stands. Its time counts from the first call. */
 export function* beginWait(
   pool: Pool,
-  command: UnderClaim & { kind: WaitKind; name: string; timeoutMs?: number },
+  command: UnderClaim & { kind: WaitKind; name: string; timeoutMs?: number; details?: Payload },
   context: Context,
 ): Decides<Wait> {
   const { runId, token, kind, name, timeoutMs = kind === 'sleep' ? 0 : undefined } = command;
@@ -18,7 +18,7 @@ export function* beginWait(
   if (!waits.has(waitId(kind, name))) {
     mustHaveRoom(run);
     const until = timeoutMs === undefined ? undefined : context.now + timeoutMs;
-    yield { type: 'WaitStarted', runId, token, kind, name, until };
+    yield { type: 'WaitStarted', runId, token, kind, name, until, details: command.details };
   }
   const wait = waits.get(waitId(kind, name))!;
   yield* elapseIfDue(runId, wait, context.now);
@@ -44,6 +44,12 @@ export function* sendSignal(
     throw new Refusal('WAIT_ELAPSED', `Run ${runId} has stopped waiting for "${name}": its time ran out.`);
   mustHaveRoom(run);
   yield { type: 'SignalSent', runId, name, value, digest };
+}
+
+/** The signals that the run has asked for, and that `sendSignal` would still take. */
+export function openWaitsOf(pool: Pool, run: Run, now: number): Wait[] {
+  const waits = run.end ? [] : [...pool.journals.get(run.id)!.waits.values()];
+  return waits.filter(({ kind, ended, until }) => kind === 'signal' && !ended && now < (until ?? Infinity));
 }
 
 /** When the clock alone will next wake the run. */

@@ -33,6 +33,8 @@ import type {
 import type { CallProviderRequest, CallProviderResponse, RecordGatewayAnswerRequest } from "./gateway.js";
 import type {
   AcquireSessionResponse,
+  AwaitProgressRequest,
+  AwaitProgressResponse,
   AwaitRunRequest,
   AwaitRunResponse,
   BeginWaitRequest,
@@ -44,8 +46,11 @@ import type {
   HandBackRequest,
   ListRunsRequest,
   ListRunsResponse,
+  ListWaitsRequest,
+  ListWaitsResponse,
   RecordStepRequest,
   ReleaseRunRequest,
+  ReportProgressRequest,
   Run,
   RunRequest,
   SaveCheckpointRequest,
@@ -95,6 +100,8 @@ export interface Handback {
   SaveCheckpoint(request: SaveCheckpointRequest): Promise<Empty>;
   /** Begins a sleep or the wait for a signal, or says how it stands. */
   BeginWait(request: BeginWaitRequest): Promise<Wait>;
+  /** Records a report for whoever follows the run. */
+  ReportProgress(request: ReportProgressRequest): Promise<Empty>;
   /** Gives up a claim between calls. It never counts as a failure. */
   HandBack(request: HandBackRequest): Promise<Empty>;
   /** Ends a run with its output. */
@@ -115,6 +122,10 @@ export interface Handback {
   GetRun(request: RunRequest): Promise<Run>;
   /** Waits for a run to end. */
   AwaitRun(request: AwaitRunRequest): Promise<AwaitRunResponse>;
+  /** Gives a run's next progress reports, waiting for one if need be. */
+  AwaitProgress(request: AwaitProgressRequest): Promise<AwaitProgressResponse>;
+  /** Lists the signals that runs are waiting for, oldest run first. */
+  ListWaits(request: ListWaitsRequest): Promise<ListWaitsResponse>;
   /** Lists runs, newest first. */
   ListRuns(request: ListRunsRequest): Promise<ListRunsResponse>;
   /** Records the intent to call a provider, and says whether to make the call. */

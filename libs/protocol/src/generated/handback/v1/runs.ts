@@ -63,6 +63,8 @@ export interface Claim {
   steps: Step[];
   effects: RecordedEffect[];
   waits: Wait[];
+  /** The ids of the progress that it has reported. */
+  progressIds: string[];
 }
 
 export interface Step {
@@ -128,7 +130,67 @@ export interface BeginWaitRequest {
   kind: string;
   name: string;
   /** From the first call with this name. */
-  timeoutMs?: number | undefined;
+  timeoutMs?:
+    | number
+    | undefined;
+  /** What whoever is to send the signal needs to know. */
+  details?: unknown | undefined;
+}
+
+export interface ListWaitsRequest {
+  pool: string;
+  runId?: string | undefined;
+  after?:
+    | string
+    | undefined;
+  /** In runs. A page has all the waits of each. */
+  limit?: number | undefined;
+}
+
+/** A signal that a run has asked for, and that can still be sent. */
+export interface OpenWait {
+  runId: string;
+  name: string;
+  details?: unknown | undefined;
+  until?: string | undefined;
+}
+
+export interface ListWaitsResponse {
+  items: OpenWait[];
+  next?: string | undefined;
+}
+
+export interface ReportProgressRequest {
+  pool: string;
+  runId: string;
+  token: number;
+  /** The same in every pass over the run. The first report with an id stands. */
+  id: string;
+  value?: unknown | undefined;
+}
+
+export interface AwaitProgressRequest {
+  pool: string;
+  runId: string;
+  /** The `index` of the last report that the caller has seen. Default 0. */
+  after?:
+    | number
+    | undefined;
+  /** How long to wait for a later one. Default 0. */
+  waitMs?: number | undefined;
+}
+
+export interface Progress {
+  /** Counts from 1, with no gaps. */
+  index: number;
+  at: string;
+  value?: unknown | undefined;
+}
+
+export interface AwaitProgressResponse {
+  reports: Progress[];
+  /** The run has ended, and has no later report. */
+  done: boolean;
 }
 
 export interface WaitName {

@@ -1,0 +1,75 @@
+import { Controller } from '@nestjs/common';
+import { findRun, reportProgress, type Progress, type Run } from '#domain';
+import { streamOf } from '#engine';
+import { readEvents } from '#projections';
+import { Operation, type Call } from '../calls/operation.js';
+import { Payloads } from '../pools/payloads.js';
+import type { PoolWriter } from '../pools/pools.js';
+import { Setup } from '../setup.js';
+import { AwaitProgressDto, ListWaitsDto, ReportProgressDto } from './following.dto.js';
+import { PAGE_BYTES, pageOfWaits } from './pages.js';
+import { nothing, openWaitView, progressView } from './views.js';
+
+type Report = Omit<Progress, 'id'>;
+
+const REPORTS_PER_PAGE = 1000;
+
+/** What a run tells the people who follow it: how far it has got, and what it needs from them. */
+@Controller()
+export class FollowingController {
+  constructor(
+    private readonly payloads: Payloads,
+    private readonly setup: Setup,
+  ) {}
+
+  @Operation('ReportProgress', ReportProgressDto)
+  report(request: ReportProgressDto, { writer, caller }: Call) {
+    return this.payloads.pack(writer.name, request.value, 'value', (value) =>
+      writer.execute(reportProgress, { ...request, value }, caller.actor).then(nothing),
+    );
+  }
+
+  @Operation('AwaitProgress', AwaitProgressDto)
+  async progress({ runId, after = 0, waitMs }: AwaitProgressDto, { writer, caller }: Call) {
+    const hasNews = (run: Run) => run.end !== undefined || (run.reports ?? 0) > after;
+    const { end, reports = 0 } = await writer.awaitRun(runId, hasNews, caller, waitMs);
+    const page: Report[] = [];
+    let bytes = 0;
+    for await (const report of reports > after ? this.reportsAfter(after, runId, writer) : []) {
+      bytes += report.value?.bytes ?? 0;
+      if (page.push(report) === REPORTS_PER_PAGE || report.index >= reports || bytes >= PAGE_BYTES) break;
+    }
+    const done = end !== undefined && after + page.length >= reports;
+    return this.payloads.unpack(writer.name, (open) => ({ reports: page.map((it) => progressView(it, open)), done }));
+  }
+
+  @Operation('ListWaits', ListWaitsDto)
+  async waits(query: ListWaitsDto, { writer }: Call) {
+    const { items, next } = await writer.read((pool, context) => {
+      const runs = query.runId === undefined ? pool.runs.values() : [findRun(pool, query.runId, context)];
+      return pageOfWaits(pool, runs, context.now, query);
+    });
+    return this.payloads.unpack(writer.name, (open) => ({
+      items: items.map(({ runId, wait }) => openWaitView(runId, wait, open)),
+      next,
+    }));
+  }
+
+  /** From the writer's memory or, once that has forgotten the run, from the log. */
+  private async *reportsAfter(seen: number, runId: string, writer: PoolWriter): AsyncGenerator<Report> {
+    const live = await writer.read(({ journals }) => {
+      const journal = journals.get(runId);
+      return journal && [...journal.progress.values()].slice(seen, seen + REPORTS_PER_PAGE);
+    });
+    if (live) return yield* live;
+    const { readModel } = await writer.projections();
+    let after: string | undefined;
+    do {
+      const { items, next } = await readModel.history({ runId, after, limit: REPORTS_PER_PAGE });
+      for (const event of await readEvents(this.setup.eventLog, streamOf(writer.name), items)) {
+        if (event.type === 'ProgressReported' && event.index > seen) yield event;
+      }
+      after = next;
+    } while (after);
+  }
+}

@@ -1,0 +1,38 @@
+import { HandbackError } from './errors.js';
+import type { OpenWait } from './generated/handback/v1/runs.js';
+
+/** An approval is a signal whose name begins so. Its wait's details name the call, and its value is the answer. */
+export const APPROVAL_PREFIX = 'approval:';
+
+/** One tool call that waits for a person. */
+export interface Approval {
+  runId: string;
+  /** The signal that answers it. It belongs to this call, with this input, and to no other. */
+  name: string;
+  tool: string;
+  input: unknown;
+  /** Unless it is answered by then, the call is not made. */
+  expiresAt?: Date;
+}
+
+export interface ApprovalAnswer {
+  approved: boolean;
+  /** The model is told it if the call is not approved. */
+  reason?: string;
+  /** Who decided, for the run's history. */
+  by?: string;
+}
+
+export const approvalsAmong = (waits: OpenWait[]): Approval[] =>
+  waits
+    .filter(({ name }) => name.startsWith(APPROVAL_PREFIX))
+    .map(({ runId, name, details, until }) => {
+      const { tool, input } = Object(details) as Pick<Approval, 'tool' | 'input'>;
+      return { runId, name, tool, input, expiresAt: until === undefined ? undefined : new Date(until) };
+    });
+
+/** An answer is single-use, so a slip such as `true` or `{ approve: true }` must not spend it on a refusal. */
+export function checkedAnswer(answer: ApprovalAnswer): ApprovalAnswer {
+  if (typeof answer?.approved === 'boolean') return answer;
+  throw new HandbackError('INVALID_OPTION', 'An answer is { approved: true } or { approved: false, reason }.');
+}
