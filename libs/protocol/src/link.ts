@@ -187,7 +187,7 @@ export class Link {
     const rounds = Math.floor(this.failures++ / addresses.length);
     // gRPC makes one more connection a second after each that failed, even once its client is closed. At a steady
     // pace those would take every other turn of a round-robin balancer, and ours would always go to the same replica.
-    const jitter = 0.5 + parseInt(runtime.uuid().slice(-2), 16) / 256;
+    const jitter = 0.5 + parseInt(runtime.uuid().slice(0, 2), 16) / 256;
     this.cancelRedial = runtime.after(rounds && jitter * backoffMs(rounds, 25, 250), () => this.connect());
   }
 
