@@ -1,4 +1,4 @@
-import { digestOf, type RequestOf, type wire } from '#protocol';
+import { asStored, digestOf, type RequestOf, type wire } from '#protocol';
 import { backoffMs, sleep } from '#runtime';
 import { Attempt, type Outcome } from './attempt.js';
 import type { AnyEffect } from './effect-definition.js';
@@ -49,12 +49,14 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     const report = (outcome: Outcome) =>
       link.call('ReportOutcome', { key: intent.key, token: attempt.token, attempt: intent.attempt, ...outcome });
     const reportLate = (outcome: Outcome) => void (outcome.status !== 'unknown' && report(outcome).catch(() => {}));
+    // `perform` may change what it is given, and the next intent must repeat the first.
+    const input = asStored(call.input, 'input');
     await execution.outcomesConfirmed();
     if (!execution.host.hasLease()) await execution.host.renewLease();
     // No `await` may come between these checks and `perform`.
     const leftMs = askedAt + intent.timeoutMs - runtime.monotonic();
     const mayPerform = execution.mayStartWork && leftMs > intent.timeoutMs / 2 && !hasExpired(intent, runtime.now());
-    const outcome: Outcome = mayPerform ? await attempt.perform(call.input, leftMs, reportLate) : { status: 'unsent' };
+    const outcome: Outcome = mayPerform ? await attempt.perform(input, leftMs, reportLate) : { status: 'unsent' };
 
     const reported = report(outcome);
     const stands = (answer: wire.ReportOutcomeResponse) =>
