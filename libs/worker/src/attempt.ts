@@ -1,4 +1,4 @@
-import { toFailure, type wire } from '#protocol';
+import { causeOfFetchError, toFailure, type wire } from '#protocol';
 import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect, PerformContext } from './effect-definition.js';
 import { NotApplied, Rejected } from './errors.js';
@@ -84,7 +84,8 @@ export class Attempt implements PerformContext {
 /** `fetch` says only "fetch failed", and keeps what an operator needs in the cause. */
 function describe(error: unknown): wire.Failure {
   const failure = toFailure(error);
-  if (!(error instanceof TypeError) || error.cause === undefined) return failure;
-  const cause = toFailure(error.cause);
+  const reason = causeOfFetchError(error);
+  if (reason === undefined) return failure;
+  const cause = toFailure(reason);
   return toFailure({ code: cause.code, message: `${failure.message}: ${cause.message || cause.code}` });
 }
