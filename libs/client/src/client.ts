@@ -56,6 +56,9 @@ export class RunFailed extends HandbackError {
 
 type Handlers<Runs> = { [Type in keyof Runs]: (run: never, input: never) => unknown };
 type InputOf<Handler> = Handler extends (run: never, input: infer Input) => unknown ? Input : never;
+type SubmitArguments<Input> = undefined extends Input
+  ? [input?: Input, options?: SubmitOptions]
+  : [input: Input, options?: SubmitOptions];
 type OutputOf<Handler> = Handler extends (...args: never[]) => infer Output ? Awaited<Output> : never;
 
 const POLL_MS = 20_000;
@@ -81,8 +84,7 @@ export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, in
    */
   async submit<Type extends keyof Runs & string>(
     type: Type,
-    input: InputOf<Runs[Type]>,
-    options: SubmitOptions = {},
+    ...[input, options = {}]: SubmitArguments<InputOf<Runs[Type]>>
   ): Promise<{ runId: RunId<OutputOf<Runs[Type]>> }> {
     const request = { ...options, type, input: asStored(input, 'input'), runId: options.runId ?? uuidV7() };
     return this.#link.call('SubmitRun', request, this.#timeoutMs);
