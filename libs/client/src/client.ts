@@ -11,6 +11,7 @@ import {
   type Link,
   type wire,
 } from '#protocol';
+import { any, checkOptions, isWhole } from '#protocol/check-options';
 
 export interface ClientOptions extends ConnectionOptions {
   /** How long a call keeps trying while the control plane is unreachable or overloaded. Default 30,000. */
@@ -63,6 +64,7 @@ type OutputOf<Handler> = Handler extends (...args: never[]) => infer Output ? Aw
 
 const POLL_MS = 20_000;
 const IDLE_MS = 250;
+const isTimeLimit = (value: unknown) => (value === Infinity ? undefined : isWhole(0)(value));
 
 /**
  * Submits runs and follows them. Give it the type of a worker's handlers, as `new Client<typeof runs>()`, for typed
@@ -74,6 +76,7 @@ export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, in
   readonly #timeoutMs: number;
 
   constructor(options: ClientOptions = {}) {
+    checkOptions('Client', options, { address: any, pool: any, timeoutMs: isTimeLimit });
     this.#link = openLink(options, { idleMs: IDLE_MS });
     this.#timeoutMs = options.timeoutMs ?? 30_000;
   }

@@ -1,5 +1,5 @@
 // For the agent adapters, and for tests that bring their own link and clock. Not part of the package's exports.
-export * from './check-options.js';
+export * from '#protocol/check-options';
 export type { AnyEffect } from './effect-definition.js';
 export { RunHandle } from './run-handle.js';
 export { RetryAdvice } from './step-call.js';

@@ -1,4 +1,4 @@
-import { checkOptions, isFunction, isName, isText, isWhole } from './check-options.js';
+import { checkOptions, isFunction, isName, isText, isWhole } from '#protocol/check-options';
 
 export interface PerformContext {
   /** The idempotency key. It is the same for every attempt, so send it to the provider or store it with the object. */

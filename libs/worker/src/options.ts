@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
 import type { ConnectionOptions } from '#protocol';
-import { any, checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from './check-options.js';
+import { any, checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from '#protocol/check-options';
 import type { AnyEffect } from './effect-definition.js';
 import type { Logger } from './host.js';
 import type { Handler } from './run.js';

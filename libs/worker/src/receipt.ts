@@ -1,5 +1,5 @@
 import { asStored, toFailure, type wire } from '#protocol';
-import { isName } from './check-options.js';
+import { isName } from '#protocol/check-options';
 import type { AnyEffect } from './effect-definition.js';
 
 export type Receipt = Pick<wire.ReportOutcomeRequest, 'result' | 'resultError' | 'providerId'>;

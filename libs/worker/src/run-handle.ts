@@ -1,5 +1,5 @@
 import { asStored, HandbackError, type wire } from '#protocol';
-import { any, checkOptions, invalidOption, isName, isWhole } from './check-options.js';
+import { any, checkOptions, invalidOption, isName, isWhole } from '#protocol/check-options';
 import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
 import { PARKED, type Execution } from './execution.js';

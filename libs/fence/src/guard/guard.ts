@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { HandbackError } from '#protocol';
-import { any, checkOptions, isFunction, isWhole } from '#worker/check-options';
+import { any, checkOptions, isFunction, isWhole } from '#protocol/check-options';
 import { ClaimCheck, type ClaimCheckOptions } from './claim-check.js';
 import { Fence, INTERRUPTED, type GuardedCall } from './fence.js';
 import { HeldResponse } from './held-response.js';

@@ -1,4 +1,4 @@
-import { checkOptions, isWhole, any } from '#worker/check-options';
+import { checkOptions, isWhole, any } from '#protocol/check-options';
 import { checkTable, createTable, KeyBusy, Records, type Query, type SharedTransaction } from './records.js';
 
 /** As much of a `pg` client as the guard uses. */

@@ -1,4 +1,5 @@
-import { HandbackError, MAX_NAME_LENGTH } from '#protocol';
+import { HandbackError } from './errors.js';
+import { MAX_NAME_LENGTH } from './limits.js';
 
 /** Says what the value should have been, or nothing if it will do. */
 export type Check = (value: unknown) => string | undefined;
