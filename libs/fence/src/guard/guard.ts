@@ -85,14 +85,14 @@ export class Guard<Client = undefined> {
   }
 
   /** Wraps the handler of an MCP tool. */
-  mcp<Args extends unknown[], Result extends McpResult>(
-    handler: (...args: Args) => Result | Promise<Result>,
-  ): (...args: Args) => Promise<Result | McpRefusal> {
+  mcp<Args extends unknown[], Returns extends McpResult | Promise<McpResult>>(
+    handler: (...args: Args) => Returns,
+  ): (...args: Args) => Promise<Awaited<Returns> | McpRefusal> {
     return async (...args) => {
       const context = args.at(-1) as object;
       const reply = await this.#fence.perform(saidIn(context), async (call) => {
         this.#calls.set(context, call);
-        return answerOfResult(await handler(...args));
+        return answerOfResult(await Promise.resolve(handler(...args)));
       });
       return resultOf(reply);
     };

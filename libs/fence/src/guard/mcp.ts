@@ -2,6 +2,8 @@ import { META, type Answer, type Reply, type Unchecked } from './protocol.js';
 
 /** As much of an MCP tool's result as the guard reads. */
 export interface McpResult {
+  /** The known types are spelt out so that a handler's `type: 'text'` keeps its literal type. */
+  content?: { type: 'text' | 'image' | 'audio' | 'resource' | 'resource_link' }[];
   isError?: boolean;
   _meta?: Record<string, unknown>;
 }
