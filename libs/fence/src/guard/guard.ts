@@ -87,7 +87,7 @@ export class Guard<Client = undefined> {
   /** Wraps the handler of an MCP tool. */
   mcp<Args extends unknown[], Returns extends McpResult | Promise<McpResult>>(
     handler: (...args: Args) => Returns,
-  ): (...args: Args) => Promise<Awaited<Returns> | McpRefusal> {
+  ): (...args: Args) => Promise<NoInfer<Awaited<Returns>> | McpRefusal> {
     return async (...args) => {
       const context = args.at(-1) as object;
       const reply = await this.#fence.perform(saidIn(context), async (call) => {
