@@ -15,6 +15,7 @@ const MAY_IMPORT = {
   'libs/reconciler': ['runtime', 'domain', 'engine'],
   'libs/providers': ['protocol', 'worker'],
   'libs/fence': ['runtime', 'protocol', 'worker', 'providers'],
+  'libs/browser': ['protocol', 'worker'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'apps/control-plane': [
@@ -28,7 +29,7 @@ const MAY_IMPORT = {
     'fence',
     'providers',
   ],
-  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'control-plane'],
+  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'fence', 'control-plane'],
 };
 const LOADED_BY_USERS = ['libs/runtime', 'libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
 

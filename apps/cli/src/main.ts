@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { backup } from './commands/backup.js';
+import { browserGate } from './commands/browser-gate.js';
 import { cancel } from './commands/cancel.js';
 import { demo } from './commands/demo.js';
 import { dismiss } from './commands/dismiss.js';
@@ -20,7 +21,7 @@ import { exit, fail } from './exit.js';
 
 // A command's file is loaded on every start, so it imports Nest, the drivers and the SDKs only inside its action.
 const COMMANDS = {
-  'Getting started:': [demo, serve],
+  'Getting started:': [demo, serve, browserGate],
   'Runs:': [submit, runs, signal, cancel],
   'Deploys:': [workers, drain],
   'When a person is needed:': [unknown, resolve, release, dismiss],

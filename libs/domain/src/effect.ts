@@ -161,7 +161,7 @@ export function evolveEffect(effect: Effect, event: Recorded): void {
       effect.attempts[event.attempt - 1]!.permitId = event.permitId;
       break;
     case 'EvidenceRecorded':
-      addEvidence(effect, event, event.finding);
+      addEvidence(effect, { ...event, note: event.note ?? event.error?.message }, event.finding);
       if (isTerminal(effect.state)) break;
       if (event.response) effect.attempts[event.attempt - 1]!.response = event.response;
       if (event.finding === 'retry') effect.restored = undefined;
@@ -208,4 +208,8 @@ function addEvidence(
   effect.evidence.push({ attempt, source, finding, at, operator, note });
 }
 
-const receiptOf = ({ result, resultError, providerId }: Receipt): Receipt => ({ result, resultError, providerId });
+const receiptOf = ({ result, resultError, providerId }: Receipt): Receipt => ({
+  result,
+  resultError,
+  providerId,
+});

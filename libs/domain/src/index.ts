@@ -15,7 +15,7 @@ export * from './rules/permits.js';
 export * from './rules/probes.js';
 export * from './rules/reconciliation.js';
 export { cancelRun, completeRun, failRun, releaseRun, submitRun } from './rules/runs.js';
-export { acquireSession, releaseSession } from './rules/sessions.js';
+export { acquireSession, releaseSession, sessionStanding } from './rules/sessions.js';
 export * from './rules/steps.js';
 export * from './rules/waits.js';
 export * from './rules/workers.js';

@@ -30,6 +30,7 @@ export const ROUTES = {
   FailRun: 'POST /runs/:runId/fail',
   AcquireSession: 'POST /runs/:runId/sessions',
   ReleaseSession: 'POST /runs/:runId/sessions/release',
+  GetSession: 'GET /sessions/:session',
   SendSignal: 'POST /runs/:runId/signals',
   CancelRun: 'POST /runs/:runId/cancel',
   ReleaseRun: 'POST /runs/:runId/release',
@@ -60,3 +61,4 @@ export const ROUTES = {
 export const DEFAULT_POOL = 'default';
 export const DEFAULT_HTTP_PORT = 7420;
 export const DEFAULT_GRPC_PORT = 7421;
+export const DEFAULT_BROWSER_GATE_PORT = 7422;

@@ -1,7 +1,8 @@
-// For the agent adapters, and for tests that bring their own link and clock. Not part of the package's exports.
+// For our own libraries, and for tests that bring their own link and clock. Not part of the package's exports.
 export * from '#protocol/check-options';
 export type { AnyEffect } from './effect-definition.js';
-export { RunHandle } from './run-handle.js';
 export { RetryAdvice } from './step-call.js';
 export { settingsOf } from './options.js';
 export { WorkerCore } from './worker-core.js';
+export { RunHandle, type SessionCalls } from './run-handle.js';
+export { Interrupted } from './session-call.js';

@@ -24,6 +24,8 @@ export interface LookupContext {
   readonly attempt: number;
   readonly token: number;
   readonly runId: string;
+  /** The browser session that it mutated, if any. */
+  readonly session?: string;
   /** Nothing was sent before this time, by the control plane's clock. */
   readonly firstIntentAt: Date;
   readonly signal: AbortSignal;
@@ -33,7 +35,11 @@ export interface LookupContext {
 
 /** Make one with `found`, `foundFailed`, `absent`, `sealed` or `inconclusive`. */
 export type LookupResult<Output> =
-  | { readonly status: 'succeeded'; readonly result: Output; readonly providerId?: string }
+  | {
+      readonly status: 'succeeded';
+      readonly result: Output;
+      readonly providerId?: string;
+    }
   | {
       readonly status: 'failed' | 'absent' | 'sealed' | 'inconclusive';
       readonly error?: string;
@@ -126,7 +132,10 @@ export const found = <Output>(result: Output, options?: { providerId?: string })
 });
 
 /** The provider has it on record as failed for good, as with a declined charge. */
-export const foundFailed = (reason: string): LookupResult<never> => ({ status: 'failed', error: reason });
+export const foundFailed = (reason: string): LookupResult<never> => ({
+  status: 'failed',
+  error: reason,
+});
 
 /** The provider has no record of the key. By itself this permits no retry, since a slow request can still land. */
 export const absent = (): LookupResult<never> => ({ status: 'absent' });

@@ -28,12 +28,18 @@ export class Lookups {
     );
     this.running.set(abort, cancelTimer);
     this.ask(question, abort)
-      .catch((error: unknown): Answer => ({ status: 'inconclusive', error: toFailure(error) }))
+      .catch((error: unknown): Answer => ({
+        status: 'inconclusive',
+        error: toFailure(error),
+      }))
       .then((answer) => {
         cancelTimer();
         // What we broke off ourselves says nothing about the provider.
         if (!this.running.delete(abort)) return undefined;
-        return this.link.call('AnswerLookup', { lookupId: question.lookupId, ...answer });
+        return this.link.call('AnswerLookup', {
+          lookupId: question.lookupId,
+          ...answer,
+        });
       })
       // A question that is not answered is asked again.
       .catch(() => {});
@@ -48,7 +54,7 @@ export class Lookups {
   }
 
   private async ask(question: wire.Lookup, { signal }: LazyAbort): Promise<Answer> {
-    const { key, attempt, token, runId, lookupId } = question;
+    const { key, attempt, token, runId, session, lookupId } = question;
     const definition = this.effects.get(question.type)!;
     const firstIntentAt = new Date(question.firstIntentAt);
     const { gateway } = definition;
@@ -58,6 +64,7 @@ export class Lookups {
       attempt,
       token,
       runId,
+      session,
       firstIntentAt,
       signal,
       fetch,
@@ -66,9 +73,16 @@ export class Lookups {
       throw new Error(`The lookup of ${definition.name} must return found(result), absent() or inconclusive().`);
     }
     if (answer.status === 'succeeded')
-      return { status: answer.status, ...receiptOf(definition, answer.result, answer.providerId) };
+      return {
+        status: answer.status,
+        ...receiptOf(definition, answer.result, answer.providerId),
+      };
     const retryAfterMs =
       answer.retryAfterMs! > 0 ? Math.ceil(Math.min(answer.retryAfterMs!, LONGEST_RETRY_AFTER_MS)) : undefined;
-    return { status: answer.status, error: answer.error && toFailure(answer.error), retryAfterMs };
+    return {
+      status: answer.status,
+      error: answer.error && toFailure(answer.error),
+      retryAfterMs,
+    };
   }
 }

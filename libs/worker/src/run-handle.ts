@@ -2,11 +2,25 @@ import { asStored, HandbackError, type wire } from '#protocol';
 import { any, checkOptions, invalidOption, isName, isWhole } from '#protocol/check-options';
 import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
-import { PARKED, type Execution } from './execution.js';
+import { PARKED, type Execution, type Parked } from './execution.js';
 import { ProgressReports } from './progress-reports.js';
 import type { EffectOptions, Run, StepOptions } from './run.js';
+import { enterSession, leaveSession, type SessionUse } from './session-call.js';
 import { callStep, currentStep, replayStep } from './step-call.js';
 import { callWait, replayWait } from './wait-call.js';
+
+export interface SessionCalls extends Pick<Run, 'step' | 'effect'> {
+  release(): Promise<void>;
+  mustBeOutsideSteps(): void;
+}
+
+interface Scope {
+  session: string;
+  noteReplay(): void;
+  enter(): Promise<Parked | undefined>;
+}
+
+type Work<T> = (context: { readonly signal: AbortSignal }) => T | Promise<T>;
 
 const STEP_OPTIONS = { maxAttempts: isWhole(1), retryDelayMs: isWhole(0), timeoutMs: isWhole(1) };
 const EFFECT_OPTIONS = {
@@ -52,35 +66,36 @@ export class RunHandle implements Run {
     return this.#execution.abort.signal;
   }
 
-  async step<T>(
-    name: string,
-    work: (context: { readonly signal: AbortSignal }) => T | Promise<T>,
-    options: StepOptions = {},
-  ): Promise<T> {
-    this.#use('step', name);
-    if (typeof work !== 'function')
-      throw invalidOption(`Step "${name}" needs a function. Write run.step(name, () => work()).`);
-    checkOptions('run.step', options, STEP_OPTIONS);
-    const recorded = this.#steps.get(name);
-    if (recorded) return replayStep(recorded) as T;
-    return this.#execution.track(() => callStep(this.#execution, name, work, options)) as Promise<T>;
+  /** For `handback/browser`: the run's calls, each made under the lease of a session. */
+  static inSession(run: Run, session: SessionUse): SessionCalls {
+    if (!(#execution in run)) throw invalidOption('A browser session needs the run that its handler was given.');
+    if (isName(session.name)) throw invalidOption(`The name of a session must be ${isName(session.name)}.`);
+    const execution = run.#execution;
+    let hasHistory = false;
+    const scope: Scope = {
+      session: session.name,
+      noteReplay: () => (hasHistory = true),
+      enter: () => enterSession(execution, session, hasHistory),
+    };
+    return {
+      step: (name, work, options) => run.#step(name, work, options, scope),
+      effect: (name, definition, input, options) => run.#effect(name, definition, input, options, scope),
+      release: () => execution.track(() => leaveSession(execution, session.name)),
+      mustBeOutsideSteps: () => run.#mustBeOutsideSteps('session'),
+    };
   }
 
-  async effect<Input, Output>(
+  step<T>(name: string, work: Work<T>, options?: StepOptions): Promise<T> {
+    return this.#step(name, work, options);
+  }
+
+  effect<Input, Output>(
     name: string,
     definition: EffectDefinition<Input, Output>,
     input: Input,
     options?: EffectOptions,
   ): Promise<Output> {
-    this.#use('effect', name);
-    if (typeof definition?.perform !== 'function')
-      throw invalidOption(`Effect "${name}" needs a definition from defineEffect.`);
-    if (options) checkOptions('run.effect', options, EFFECT_OPTIONS);
-    this.#execution.host.noteUse(definition);
-    const call: EffectCall = { name, definition, input: asStored(input, `input of effect "${name}"`), ...options };
-    const recorded = this.#effects.get(name);
-    if (recorded && canReplay(recorded, call)) return replayEffect(recorded, call) as Output;
-    return this.#execution.track(() => callEffect(this.#execution, call, recorded?.attempt ?? 0)) as Promise<Output>;
+    return this.#effect(name, definition, input, options);
   }
 
   async checkpoint(state: unknown): Promise<void> {
@@ -124,6 +139,49 @@ export class RunHandle implements Run {
   static pause(run: Run): Promise<void> {
     const execution = (run as RunHandle).#execution;
     return execution.track(() => new Promise((resolve) => execution.host.runtime.soon(resolve)));
+  }
+
+  async #step<T>(name: string, work: Work<T>, options: StepOptions = {}, scope?: Scope): Promise<T> {
+    this.#use('step', name);
+    if (typeof work !== 'function')
+      throw invalidOption(`Step "${name}" needs a function. Write run.step(name, () => work()).`);
+    checkOptions('run.step', options, STEP_OPTIONS);
+    const recorded = this.#steps.get(name);
+    if (!recorded) return this.#track(scope, () => callStep(this.#execution, name, work, options)) as Promise<T>;
+    scope?.noteReplay();
+    return replayStep(recorded) as T;
+  }
+
+  async #effect<Input, Output>(
+    name: string,
+    definition: EffectDefinition<Input, Output>,
+    input: Input,
+    options?: EffectOptions,
+    scope?: Scope,
+  ): Promise<Output> {
+    this.#use('effect', name);
+    if (typeof definition?.perform !== 'function')
+      throw invalidOption(`Effect "${name}" needs a definition from defineEffect.`);
+    if (options) checkOptions('run.effect', options, EFFECT_OPTIONS);
+    this.#execution.host.noteUse(definition);
+    const stored = asStored(input, `input of effect "${name}"`);
+    const call: EffectCall = {
+      name,
+      definition,
+      input: stored,
+      session: scope?.session,
+      expiresAt: options?.expiresAt,
+    };
+    const recorded = this.#effects.get(name);
+    if (!recorded || !canReplay(recorded, call)) {
+      return this.#track(scope, () => callEffect(this.#execution, call, recorded?.attempt ?? 0)) as Promise<Output>;
+    }
+    scope?.noteReplay();
+    return replayEffect(recorded, call) as Output;
+  }
+
+  #track(scope: Scope | undefined, call: () => Promise<unknown>): Promise<unknown> {
+    return this.#execution.track(scope ? async () => (await scope.enter()) ?? call() : call);
   }
 
   async #wait(

@@ -5,6 +5,7 @@ import { isFinal, StepFailed } from './errors.js';
 import { PARKED, type Execution } from './execution.js';
 import { LazyAbort } from './lazy-abort.js';
 import type { StepOptions } from './run.js';
+import { Interrupted, tryAgainShortly } from './session-call.js';
 
 type Work = (context: { readonly signal: AbortSignal }) => unknown;
 type Attempted = { result: unknown; error?: undefined } | { error: wire.Failure; cause: unknown; advice?: RetryAdvice };
@@ -39,6 +40,7 @@ export async function callStep(execution: Execution, name: string, work: Work, o
     const attempted = await attemptStep(execution, name, work, timeoutMs);
     // A shutdown can itself break a step, as when its child process gets the signal too. That is no failure of the run.
     if (attempted.error && (draining.aborted || execution.isOver)) break;
+    if (attempted.error && attempted.cause instanceof Interrupted) return tryAgainShortly(execution, attempted.cause);
     if (attempted.error && attempt < maxAttempts && !isFinal(attempted.cause) && attempted.advice?.mayRetry !== false) {
       const longestMs = Math.max(retryDelayMs, LONGEST_RETRY_DELAY_MS);
       const advisedMs = Math.min(attempted.advice?.pauseMs ?? 0, longestMs);

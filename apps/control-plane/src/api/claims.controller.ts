@@ -8,6 +8,7 @@ import {
   recordStep,
   releaseSession,
   saveCheckpoint,
+  sessionStanding,
 } from '#domain';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
@@ -17,6 +18,7 @@ import {
   ClaimRunsDto,
   CompleteRunDto,
   FailRunDto,
+  GetSessionDto,
   HandBackDto,
   RecordStepDto,
   SaveCheckpointDto,
@@ -80,6 +82,14 @@ export class ClaimsController {
   @Operation('AcquireSession', SessionDto)
   acquireSession(request: SessionDto, { writer, caller }: Call) {
     return writer.execute(acquireSession, request, caller.actor);
+  }
+
+  @Operation('GetSession', GetSessionDto)
+  async session(request: GetSessionDto, { writer, caller }: Call) {
+    const standing = () => sessionStanding(writer.pool, request);
+    const { runId } = standing();
+    if (runId) await writer.awaitRun(runId, () => !standing().admits, caller, request.waitMs);
+    return writer.read(standing);
   }
 
   @Operation('ReleaseSession', SessionDto)

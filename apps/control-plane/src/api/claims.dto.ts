@@ -13,7 +13,7 @@ import {
   IsPayload,
   MAX_UINT32,
 } from '../validation/fields.js';
-import { UnderClaimDto, WorkerDto } from './common.dto.js';
+import { IsToken, UnderClaimDto, WorkerDto } from './common.dto.js';
 
 export class PollDto extends WorkerDto implements RequestOf<'ClaimLookups'> {
   @IsOptional() @IsInteger(1, MAX_CLAIMS_PER_CALL) max?: number;
@@ -63,4 +63,11 @@ export class FailRunDto extends UnderClaimDto implements RequestOf<'FailRun'> {
 
 export class SessionDto extends UnderClaimDto implements RequestOf<'AcquireSession'> {
   @IsName() session!: string;
+}
+
+export class GetSessionDto implements RequestOf<'GetSession'> {
+  @IsName() session!: string;
+  @IsOptional() @IsToken() token?: number;
+  @IsOptional() @IsName() key?: string;
+  @IsOptional() @IsInteger(0, MAX_WAIT_MS) waitMs?: number;
 }

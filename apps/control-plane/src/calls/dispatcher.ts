@@ -109,6 +109,7 @@ export class Dispatcher {
 /** A pool that does not exist answers as an empty one would. */
 function withoutPool(method: Method, { workerId, runId, key }: { workerId?: string; runId?: string; key?: string }) {
   if (method.startsWith('List')) return { items: [] };
+  if (method === 'GetSession') return { admits: false };
   if (workerId !== undefined) throw workerNotFound(workerId);
   if (runId !== undefined) throw runNotFound(runId);
   if (key !== undefined) throw effectNotFound(key);

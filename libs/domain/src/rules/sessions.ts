@@ -23,7 +23,9 @@ export function* acquireSession(pool: Pool, command: AboutSession, context: Cont
     mustAccept(pool.workers.get(run.claim.workerId)!);
     yield { type: 'SessionAcquired', runId, token, session };
   }
-  return { adopted: run.sessions.find(({ name }) => name === session)!.firstToken !== token };
+  return {
+    adopted: run.sessions.find(({ name }) => name === session)!.firstToken !== token,
+  };
 }
 
 export function* releaseSession(pool: Pool, command: AboutSession, context: Context): Decides {
@@ -32,6 +34,22 @@ export function* releaseSession(pool: Pool, command: AboutSession, context: Cont
   if (pool.runsBySession.get(session) !== run) return;
   mustBeQuiet(pool, run, session);
   yield { type: 'SessionReleased', runId, token, session };
+}
+
+/**
+ * Who may drive a session's browser: the claim with its lease, unless a mutation is UNKNOWN; and then only the
+ * lookup of that mutation, so that nothing is clicked behind its back.
+ */
+export function sessionStanding(
+  pool: Pool,
+  { session, token, key }: { session: string; token?: number; key?: string },
+) {
+  const run = pool.runsBySession.get(session);
+  if (!run) return { admits: false };
+  const lease = run.sessions.find(({ name }) => name === session)!;
+  const inDoubt = pool.openEffectsOf(run).find((effect) => effect.session === session && effect.state === 'UNKNOWN');
+  const admits = inDoubt ? inDoubt.key === key : token === lease.token && token === run.claim?.token;
+  return { runId: run.id, firstToken: lease.firstToken, admits };
 }
 
 export function mustBeAbleToMutate(pool: Pool, run: OwnedRun, session: string): void {

@@ -43,6 +43,7 @@ import type {
   ClaimRunsResponse,
   CompleteRunRequest,
   FailRunRequest,
+  GetSessionRequest,
   HandBackRequest,
   ListRunsRequest,
   ListRunsResponse,
@@ -55,6 +56,7 @@ import type {
   RunRequest,
   SaveCheckpointRequest,
   SendSignalRequest,
+  Session,
   SessionRequest,
   SubmitRunRequest,
   SubmitRunResponse,
@@ -112,6 +114,8 @@ export interface Handback {
   AcquireSession(request: SessionRequest): Promise<AcquireSessionResponse>;
   /** Frees a browser session for other runs. */
   ReleaseSession(request: SessionRequest): Promise<Empty>;
+  /** Says whose a browser session is, and whether the gate may let a visitor drive it. */
+  GetSession(request: GetSessionRequest): Promise<Session>;
   /** Sends a run a signal. The first value under a name stands. */
   SendSignal(request: SendSignalRequest): Promise<Empty>;
   /** Ends a run at once. Its calls in flight become UNKNOWN and are reconciled. */

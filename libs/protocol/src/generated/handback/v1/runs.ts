@@ -238,6 +238,28 @@ export interface AcquireSessionResponse {
   adopted: boolean;
 }
 
+export interface GetSessionRequest {
+  pool: string;
+  session: string;
+  /** The visitor: a claim, or the lookup of the mutation with this key. */
+  token?: number | undefined;
+  key?:
+    | string
+    | undefined;
+  /** How long to wait for the visitor to be no longer admitted. Default 0. */
+  waitMs?: number | undefined;
+}
+
+export interface Session {
+  /** Absent if no run holds it. */
+  runId?:
+    | string
+    | undefined;
+  /** The token under which that run first acquired it. */
+  firstToken?: number | undefined;
+  admits: boolean;
+}
+
 export interface SendSignalRequest {
   pool: string;
   runId: string;

@@ -1,0 +1,73 @@
+import type { Page } from 'playwright-core';
+import {
+  defineEffect,
+  HandbackError,
+  Rejected,
+  type EffectDefinition,
+  type LookupContext,
+  type LookupResult,
+  type PerformContext,
+} from '#worker';
+import { Connection } from './connection.js';
+
+type Policy =
+  | 'name'
+  | 'providerId'
+  | 'timeoutMs'
+  | 'maxAttempts'
+  | 'retryDelayMs'
+  | 'settleMs'
+  | 'expiresAfterMs'
+  | 'provider'
+  | 'manualCheck';
+
+export interface MutationOptions<Input, Output> extends Pick<EffectDefinition<Input, Output>, Policy> {
+  /**
+   * Changes something on a site, such as by submitting a form. Whatever it throws, Playwright's timeouts included,
+   * means "it may have happened", unless it is `NotApplied` or `Rejected`. Put `key` where `lookup` can read it.
+   */
+  perform: (page: Page, input: Input, context: PerformContext) => Promise<Output>;
+  /** Reads the site in a new tab of the session, after its last owner has been cut off. It must change nothing. */
+  lookup?: (page: Page, input: Input, context: LookupContext) => Promise<LookupResult<NoInfer<Output>>>;
+  /** The gate's URL, for the lookup. Default: `HANDBACK_BROWSER_GATE`, or else `http://127.0.0.1:7422`. */
+  gate?: string;
+}
+
+/** List it in the worker's `effects`, and perform it with `session.mutate`. */
+export interface Mutation<Input, Output> extends EffectDefinition<Input, Output> {
+  readonly kind: 'browser';
+}
+
+const performers = new WeakMap<object, MutationOptions<never, unknown>['perform']>();
+
+export const performerOf = <Input, Output>(mutation: Mutation<Input, Output>) =>
+  performers.get(mutation) as MutationOptions<Input, Output>['perform'] | undefined;
+
+/** Describes a change to a site that must not happen twice. */
+export function defineMutation<Input, Output>(options: MutationOptions<Input, Output>): Mutation<Input, Output> {
+  const { perform, lookup, gate, ...policy } = options;
+  if (typeof perform !== 'function')
+    throw new HandbackError('INVALID_OPTION', 'defineMutation: "perform" must be a function.');
+  const mutation = defineEffect<Input, Output>({
+    ...policy,
+    kind: 'browser',
+    perform() {
+      throw new Rejected(`${options.name} needs a browser. Perform it with session.mutate, not run.effect.`);
+    },
+    lookup:
+      lookup &&
+      (async (input, context) => {
+        const connection = await Connection.open(gate, { session: context.session!, key: context.key }, context.signal);
+        let page: Page | undefined;
+        try {
+          page = await connection.context.newPage();
+          return await lookup(page, input, context);
+        } finally {
+          await page?.close().catch(() => {});
+          await connection.close();
+        }
+      }),
+  });
+  performers.set(mutation, perform);
+  return mutation as Mutation<Input, Output>;
+}

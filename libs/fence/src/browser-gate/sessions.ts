@@ -1,0 +1,153 @@
+import { randomUUID } from 'node:crypto';
+import { HandbackError, type Link, type wire } from '#protocol';
+import type { Chromium } from './chromium.js';
+
+/** A claim that holds the session's lease (`token`), or the lookup of one of its UNKNOWN mutations (`key`). */
+export interface Visitor {
+  session: string;
+  token?: number;
+  key?: string;
+}
+
+/** The right to one CDP connection, until `revoked`. */
+export interface Ticket {
+  id: string;
+  visitor: Visitor;
+  browser: Chromium;
+  revoked: AbortController;
+}
+
+interface Open {
+  /** Tells one run's use of a session's name from the next run's. */
+  firstToken: number;
+  browser: Promise<Chromium>;
+  tickets: Set<Ticket>;
+}
+
+export interface SessionsOptions {
+  link: Link;
+  maxSessions: number;
+  start: () => Promise<Chromium>;
+  log: (fields: object, message: string) => void;
+}
+
+/** With no word from the control plane for this long, we cannot know that a claim lasts, so its connection is cut. */
+const BLIND_MS = 10_000;
+const POLL_MS = 20_000;
+const SWEEP_WAIT_MS = 1000;
+
+/** The browsers of one pool, and who may drive each. Whether a visitor is admitted is for the control plane to say. */
+export class Sessions {
+  private readonly open = new Map<string, Open>();
+  private readonly unused = new Map<string, Ticket>();
+  private isSweeping = false;
+
+  constructor(private readonly options: SessionsOptions) {}
+
+  get count(): number {
+    return this.open.size;
+  }
+
+  /** `hasHistory`: the visitor counts on what was done in the session before, as a lookup always does. */
+  async issue(visitor: Visitor, hasHistory: boolean): Promise<Ticket> {
+    const { firstToken } = await this.mustAdmit(visitor);
+    const known = this.open.get(visitor.session);
+    const isNew = known?.firstToken !== firstToken;
+    // In a new browser, signed out, a lookup could take the sign-in page for "absent".
+    if (isNew && (hasHistory || visitor.key !== undefined)) {
+      throw new HandbackError(
+        'SESSION_LOST',
+        `The browser of session "${visitor.session}" has ended, and its cookies and tabs with it. Begin again in a new session.`,
+      );
+    }
+    const open = isNew ? this.start(visitor.session, firstToken!) : known!;
+    const ticket = {
+      id: randomUUID(),
+      visitor,
+      browser: await open.browser,
+      revoked: new AbortController(),
+    };
+    // Starting a browser takes long enough for a claim to end.
+    if (isNew) await this.mustAdmit(visitor);
+    // The old owner is cut off before its successor, or a lookup, sees the page: we do not wait to hear of its end.
+    for (const other of open.tickets)
+      if (other.visitor.key === undefined || visitor.key === undefined) other.revoked.abort();
+    open.tickets.add(ticket);
+    this.unused.set(ticket.id, ticket);
+    void this.watch(ticket).finally(() => {
+      ticket.revoked.abort();
+      open.tickets.delete(ticket);
+      this.unused.delete(ticket.id);
+    });
+    if (!isNew) await ticket.browser.stopLoading();
+    return ticket;
+  }
+
+  redeem(id: string): Ticket | undefined {
+    const ticket = this.unused.get(id);
+    this.unused.delete(id);
+    return ticket?.revoked.signal.aborted ? undefined : ticket;
+  }
+
+  /** Closes the browsers of sessions that were released, or whose runs are finished. */
+  async closeOrphans(): Promise<void> {
+    if (this.isSweeping) return;
+    this.isSweeping = true;
+    const check = async ([session, open]: [string, Open]) => {
+      const { firstToken } = await this.options.link.call('GetSession', { session }, SWEEP_WAIT_MS);
+      if (firstToken !== open.firstToken) await this.close(session, open);
+    };
+    await Promise.allSettled([...this.open].map(check));
+    this.isSweeping = false;
+  }
+
+  async closeAll(): Promise<void> {
+    await Promise.allSettled([...this.open].map(([session, open]) => this.close(session, open)));
+  }
+
+  private async mustAdmit(visitor: Visitor): Promise<wire.Session> {
+    const standing = await this.options.link.call('GetSession', visitor, BLIND_MS);
+    if (standing.admits) return standing;
+    throw new HandbackError(
+      'SESSION_NOT_HELD',
+      `The sender does not hold session "${visitor.session}" in the pool that this gate serves.`,
+    );
+  }
+
+  private async watch({ visitor, revoked: { signal } }: Ticket): Promise<void> {
+    const ask = () => this.options.link.call('GetSession', { ...visitor, waitMs: POLL_MS }, BLIND_MS, signal);
+    while ((await ask().catch(() => undefined))?.admits);
+  }
+
+  private start(session: string, firstToken: number): Open {
+    const { maxSessions, start, log } = this.options;
+    const earlier = this.open.get(session);
+    if (earlier) void this.close(session, earlier).catch(() => {});
+    if (this.open.size >= maxSessions) {
+      throw new HandbackError(
+        'TOO_MANY_SESSIONS',
+        `The gate has its limit of ${maxSessions} browsers open. Wait, or raise --max-sessions.`,
+      );
+    }
+    const open: Open = { firstToken, browser: start(), tickets: new Set() };
+    this.open.set(session, open);
+    open.browser
+      .then(({ ended }) => {
+        log({ session }, 'browser started');
+        return ended.then(() => log({ session }, 'browser closed'));
+      })
+      .catch((error: Error) => log({ session }, error.message))
+      .finally(() => this.forget(session, open));
+    return open;
+  }
+
+  private async close(session: string, open: Open): Promise<void> {
+    this.forget(session, open);
+    await (await open.browser).close();
+  }
+
+  private forget(session: string, open: Open): void {
+    if (this.open.get(session) === open) this.open.delete(session);
+    for (const { revoked } of open.tickets) revoked.abort();
+  }
+}
