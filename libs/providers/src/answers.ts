@@ -72,6 +72,9 @@ function byStatus({ status, headers, body }: Answer, error: Verdict['error']): V
   return { status: 'unknown', error, retryAfterMs };
 }
 
+/** Such as a proxy's sign-in page, which comes with a 200. */
+const isWebPage = ({ headers }: Answer) => headers.get('content-type')?.startsWith('text/html');
+
 const http: ReadAnswer = (answer) => {
   const { detail, message, title, error } = fieldsOf(answer.body);
   const said = [answer.body, detail, message, fieldsOf(error).message, error, title].map(textOf).find(Boolean);
@@ -84,6 +87,7 @@ const stripe: ReadAnswer = (answer) => {
   const error = errorOf('Stripe', answer, textOf(message), textOf(code) ?? textOf(type));
   const verdict = byStatus(answer, error);
   if (verdict.status === 'succeeded') {
+    if (isWebPage(answer)) return { status: 'unknown', error };
     if (body.status !== 'failed') return verdict;
     const reason = textOf(body.failure_reason) ?? textOf(body.failure_code);
     return { status: 'failed', error: { code: reason, message: `Stripe has ${verdict.providerId} as failed.` } };
@@ -109,6 +113,7 @@ const github: ReadAnswer = (answer) => {
     const retryAfterMs = retryAfterMsOf(headers) ?? untilResetMs ?? GITHUB_DEFAULT_PAUSE_MS;
     return { status: 'not-applied', error, retryAfterMs };
   }
+  if (status < 300 && isWebPage(answer)) return { status: 'unknown', error };
   // GitHub knows no keys, so its 409 is a plain conflict. Its 301 is a repository that has moved.
   return status === 409 || status === 301 ? { status: 'failed', error } : byStatus(answer, error);
 };

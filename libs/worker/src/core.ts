@@ -6,3 +6,4 @@ export { settingsOf } from './options.js';
 export { WorkerCore } from './worker-core.js';
 export { RunHandle, type SessionCalls } from './run-handle.js';
 export { Interrupted } from './session-call.js';
+export { receiptOf } from './receipt.js';

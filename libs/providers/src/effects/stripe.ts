@@ -1,0 +1,163 @@
+import { found, foundFailed, type EffectDefinition } from '#worker';
+import { checkOptions, isFunction, isWhole, type Check } from '#protocol/check-options';
+import { ANSWER_READERS, fieldsOf } from '../answers.js';
+import { HttpService } from './shared/http-service.js';
+import { fillPath, invalidInput, objectOf, segment } from './shared/input.js';
+import { define, HTTP_CHECKS, isSecret, matching, requireUnlessGateway } from './shared/options.js';
+import type { Endpoint, Policy, Secret } from './shared/options.js';
+import type { Send } from './shared/own-client.js';
+import { earliestMs, listOf, pagedLookup } from './shared/paged-lookup.js';
+
+type Params = Record<string, unknown>;
+
+interface StripeObject {
+  id: string;
+  object: string;
+  [field: string]: unknown;
+}
+
+export interface StripeOptions<Input = Params> extends Policy, Endpoint {
+  /** Where a POST creates the object and a GET lists it, such as `/v1/refunds` or `/v1/transfers/{id}/reversals`. */
+  path: string;
+  apiKey?: Secret;
+  /** A connected account to act as. */
+  account?: string;
+  apiVersion?: string;
+  /** The list's filters for this input, so that a lookup on a busy account has less to read. */
+  listFilter?: (input: Input) => Params;
+  /** Default, and at most, 24 hours. */
+  dedupWindowMs?: number;
+  send?: Send<Input>;
+}
+
+const KEY_FIELD = 'handback_key';
+const KEYS_KEPT_MS = 24 * 3_600_000;
+
+/** Parameters that a list shares with the call that creates its objects. */
+const PARENTS: Record<string, string[]> = {
+  '/v1/charges': ['customer'],
+  '/v1/checkout/sessions': ['customer'],
+  '/v1/credit_notes': ['invoice'],
+  '/v1/invoiceitems': ['customer'],
+  '/v1/invoices': ['customer'],
+  '/v1/payment_intents': ['customer'],
+  '/v1/refunds': ['charge', 'payment_intent'],
+  '/v1/setup_intents': ['customer'],
+  '/v1/subscription_items': ['subscription'],
+  '/v1/subscriptions': ['customer'],
+  '/v1/transfers': ['destination'],
+};
+
+/** A cancelled subscription, unlike these, may well have charged somebody. */
+const VOID_IF_CANCELED = new Set(['refund', 'payment_intent', 'setup_intent', 'payout', 'topup']);
+
+const isWindow: Check = (value) =>
+  isWhole(1)(value) ?? ((value as number) > KEYS_KEPT_MS ? 'at most 24 hours, after which Stripe forgets' : undefined);
+
+const CHECKS = {
+  ...HTTP_CHECKS,
+  path: matching(/^\/v1(\/(\w+|\{\w+\}))+$/, 'a path such as /v1/refunds'),
+  apiKey: isSecret,
+  account: matching(/^acct_\w+$/, 'an account id, such as acct_123'),
+  apiVersion: matching(/^[\w.;= -]+$/, 'a version such as 2025-03-31.basil'),
+  listFilter: isFunction,
+  dedupWindowMs: isWindow,
+  send: isFunction,
+};
+
+/** Creates a Stripe object that can be listed and takes `metadata`. The input is the call's parameters. */
+export function stripeCreate<Input extends object = Params, Output = StripeObject>(
+  options: StripeOptions<Input>,
+): EffectDefinition<Input, Output> {
+  checkOptions('stripeCreate', options, CHECKS, ['path']);
+  requireUnlessGateway('stripeCreate', options, 'apiKey');
+  const { gateway, baseUrl = 'https://api.stripe.com', apiKey, account, apiVersion, send } = options;
+  const scope = {
+    ...(account && { 'stripe-account': account }),
+    ...(apiVersion && { 'stripe-version': apiVersion }),
+  };
+  const readAnswer = ANSWER_READERS.stripe;
+  const service = new HttpService({
+    gateway,
+    baseUrl,
+    bearer: apiKey,
+    headers: scope,
+    readAnswer,
+    givesIds: true,
+    send,
+  });
+  const filterOf = options.listFilter ?? ((input: Input) => defaultFilter(options.path, input as Params));
+
+  // Results are stored, and whoever has one of these can complete the payment or forge a webhook.
+  const fromAnswer = (body: unknown) => {
+    const { client_secret, secret, ...rest } = fieldsOf(body);
+    return rest as Output;
+  };
+
+  return define<Input, Output>(options, {
+    name: ['stripe', ...options.path.split('/').filter((it) => /^(?!v1$)\w+$/.test(it))].join('.'),
+    provider: 'stripe',
+    timeoutMs: 80_000,
+    dedupWindowMs: KEYS_KEPT_MS,
+    async perform(input, context) {
+      const answer = await service.write(context, () => {
+        const { path, rest } = fillPath(options.path, objectOf(input));
+        const metadata = { ...objectOf((rest as Params).metadata || {}, '"metadata"'), [KEY_FIELD]: context.key };
+        const params = { ...(rest as Params), metadata };
+        const type = 'application/x-www-form-urlencoded';
+        const headers = { ...scope, 'content-type': type, 'idempotency-key': context.key };
+        return { path, headers, params, body: formOf(params).toString() };
+      });
+      return fromAnswer(answer);
+    },
+    fromAnswer,
+    // Not by search, which can be an hour behind.
+    lookup: pagedLookup(async (input, context, cursor) => {
+      const { path } = fillPath(options.path, input);
+      const query = formOf({ ...filterOf(input), limit: 100, starting_after: cursor });
+      const { data, has_more } = fieldsOf((await service.read(context, path, query)).body);
+      const objects = listOf<StripeObject>(data);
+      const ours = objects.filter(({ metadata }) => fieldsOf(metadata)[KEY_FIELD] === context.key);
+      const made = ours.find((it) => !hasFailed(it, input as Params));
+      if (made) {
+        const { expand } = input as Params;
+        const whole = expand && (await service.read(context, `${path}/${segment(made.id, 'id')}`, formOf({ expand })));
+        return { match: found(fromAnswer(whole ? fieldsOf(whole).body : made)) };
+      }
+      if (ours[0]) return { match: foundFailed(`Stripe has ${ours[0].id} as ${String(ours[0].status)}.`) };
+      // Lists are newest first, and not all of them take a `created` filter.
+      const last = objects.at(-1);
+      const isPastOurs = Number(last?.created ?? last?.date) * 1000 < earliestMs(context);
+      return { next: has_more && !isPastOurs ? last!.id : undefined };
+    }),
+    manualCheck:
+      `In Stripe's Dashboard, search for ${KEY_FIELD}:KEY with this effect's key (search can lag by an hour), and ` +
+      `look in the request log for a POST to ${options.path} with that idempotency key. If the object exists, resolve ` +
+      'as succeeded with its id, or as failed if its status says so. After a 500, Stripe may still complete the ' +
+      'request: ask its support, with the request id from that log, before you retry or make it by hand.',
+  });
+}
+
+function defaultFilter(path: string, input: Params): Params {
+  const parent = PARENTS[path]?.find((field) => typeof input[field] === 'string');
+  // Without a status, that list leaves out cancelled subscriptions.
+  return { ...(parent && { [parent]: input[parent] }), ...(path === '/v1/subscriptions' && { status: 'all' }) };
+}
+
+/** A declined payment leaves an object behind, with our key on it. */
+function hasFailed({ object, status, last_payment_error, last_setup_error }: StripeObject, input: Params): boolean {
+  if (status === 'canceled') return VOID_IF_CANCELED.has(object);
+  const wasDeclined = status === 'requires_payment_method' && Boolean(last_payment_error ?? last_setup_error);
+  // Unless we confirmed it, the customer's failed try came after a call that succeeded.
+  return status === 'failed' || (wasDeclined && String(input.confirm) === 'true');
+}
+
+function formOf(params: object, prefix = '', form = new URLSearchParams()): URLSearchParams {
+  for (const [field, value] of Object.entries(params) as [string, object | string | null | undefined][]) {
+    if (/^$|[[\]]/.test(field)) throw invalidInput(`"${field}" cannot name a Stripe parameter. Nest objects instead.`);
+    const name = prefix ? `${prefix}[${field}]` : field;
+    if (typeof value === 'object' && value !== null) formOf(value, name, form);
+    else if (value !== undefined) form.append(name, value ?? '');
+  }
+  return form;
+}
