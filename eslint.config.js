@@ -16,6 +16,8 @@ const MAY_IMPORT = {
   'libs/providers': ['protocol', 'worker'],
   'libs/fence': ['runtime', 'protocol', 'worker', 'providers'],
   'libs/browser': ['protocol', 'worker'],
+  // The checker must not share the rules that it checks, nor reach them through another library.
+  'libs/drill': ['runtime', 'protocol', 'client', 'worker'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'apps/control-plane': [
@@ -29,7 +31,7 @@ const MAY_IMPORT = {
     'fence',
     'providers',
   ],
-  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'fence', 'control-plane'],
+  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'fence', 'drill', 'control-plane'],
 };
 const LOADED_BY_USERS = ['libs/runtime', 'libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
 

@@ -1,0 +1,75 @@
+import { Effects } from './effects.js';
+import { isKnown, toEvent } from './event.js';
+import { Ownership } from './ownership.js';
+import { BEYOND_THE_LOG, Broken, PROMISES, type PromiseName } from './promises.js';
+import { Sequence } from './sequence.js';
+
+export interface Breach {
+  promise: PromiseName;
+  /** What is wrong, in a sentence. */
+  detail: string;
+  revision: number;
+  event: { id: string; type: string };
+}
+
+export interface Verdict {
+  ok: boolean;
+  /** How many events were read, including one that broke a promise. */
+  events: number;
+  broken?: Breach;
+  checked: PromiseName[];
+  /** How many events there were of each type that the checker does not know. Only their place was checked. */
+  unknownTypes: Record<string, number>;
+  beyondTheLog: readonly string[];
+}
+
+/** Reads one pool's events, each with its `revision`, from the first on. It keeps no payload. */
+export class Checker {
+  private readonly sequence = new Sequence();
+  private readonly ownership = new Ownership();
+  private readonly effects = new Effects(this.ownership);
+  private readonly unknownTypes = new Map<string, number>();
+  private events = 0;
+  private broken?: Breach;
+
+  /**
+   * The first breach so far. Whatever follows one rests on a state that should not exist, so it is not judged.
+   *
+   * @throws NotAnEvent
+   */
+  check(value: unknown): Breach | undefined {
+    if (this.broken) return this.broken;
+    const event = toEvent(value);
+    this.events++;
+    if (!isKnown(event.type)) this.unknownTypes.set(event.type, (this.unknownTypes.get(event.type) ?? 0) + 1);
+    try {
+      this.sequence.check(event);
+      this.ownership.check(event);
+      this.effects.check(event);
+    } catch (error) {
+      if (!(error instanceof Broken)) throw error;
+      this.broken = { promise: error.promise, detail: error.message, revision: event.revision, event };
+    }
+    return this.broken;
+  }
+
+  verdict(): Verdict {
+    return {
+      ok: !this.broken,
+      events: this.events,
+      ...(this.broken && { broken: this.broken }),
+      checked: Object.keys(PROMISES) as PromiseName[],
+      unknownTypes: Object.fromEntries(this.unknownTypes),
+      beyondTheLog: BEYOND_THE_LOG,
+    };
+  }
+}
+
+export async function verifyEvents(events: Iterable<unknown> | AsyncIterable<unknown>): Promise<Verdict> {
+  const checker = new Checker();
+  for await (const event of events) if (checker.check(event)) break;
+  return checker.verdict();
+}
+
+export const describeBreach = ({ promise, revision, event, detail }: Breach): string =>
+  `Revision ${revision} (${event.type}) breaks the promise "${promise}". ${detail}`;

@@ -1,0 +1,214 @@
+import type { Event, Policy } from './event.js';
+import { flawIn, mayHaveLanded, type Attempt, type Circumstances } from './grounds.js';
+import type { Claim, Ownership } from './ownership.js';
+import { Broken } from './promises.js';
+
+type State = 'INTENDED' | 'SUCCEEDED' | 'FAILED' | 'RETRYABLE' | 'UNKNOWN';
+
+interface Effect {
+  key: string;
+  runId: string;
+  policy: Policy;
+  state: State;
+  attempts: Attempt[];
+  wasSeenToSucceed: boolean;
+  lacksHistory: boolean;
+  /** While it is INTENDED. */
+  claim?: Claim;
+}
+
+const NOT_APPLIED = new Set(['not-applied', 'unsent', 'rejected']);
+
+const circumstancesOf = ({ policy, attempts, lacksHistory }: Effect, { at }: Event): Circumstances => ({
+  policy,
+  firstIntentAt: attempts[0]!.at,
+  now: at,
+  lacksHistory,
+});
+
+/** Each effect's attempts, the evidence about them, and its verdicts. */
+export class Effects {
+  private readonly byKey = new Map<string, Effect>();
+  /** Each unfinished run's effects, by name. */
+  private readonly byRun = new Map<string, Map<string, Effect>>();
+  private readonly unknownByRun = new Map<string, Set<string>>();
+
+  constructor(private readonly ownership: Ownership) {}
+
+  check(event: Event): void {
+    switch (event.type) {
+      case 'EffectIntended':
+        return this.intend(event);
+      case 'PermitGranted':
+        return this.permit(event);
+      case 'EvidenceRecorded':
+        return this.hear(event);
+      case 'EffectSucceeded':
+        return this.move(this.about(event), 'SUCCEEDED');
+      case 'EffectUnknown':
+        if (event.reason === 'restored') this.about(event).lacksHistory = true;
+        return this.move(this.about(event), 'UNKNOWN');
+      case 'EffectRetryable':
+        return this.allowRetry(event);
+      case 'EffectFailed':
+        return this.fail(event);
+      case 'ConflictRecorded':
+        return void this.about(event);
+      case 'RunCompleted':
+        return this.complete(event);
+      case 'RunFailed':
+      case 'RunCancelled':
+        return void this.byRun.delete(event.runId);
+    }
+  }
+
+  private about({ key, runId, attempt }: Event): Effect {
+    const effect = this.byKey.get(key);
+    if (effect?.runId === runId && effect.attempts[attempt - 1]) return effect;
+    throw new Broken('intent-first', `Attempt ${attempt} at effect ${key} of run ${runId} has no intent before it.`);
+  }
+
+  private intend(event: Event): void {
+    const { key, runId, token, at } = event;
+    const claim = this.ownership.usableClaim(event);
+    if (claim.worker.state !== 'ACCEPTING') {
+      throw new Broken('exit', `Worker ${claim.worker.id} began effect ${key} while it was ${claim.worker.state}.`);
+    }
+    const effect = event.attempt === 1 ? this.create(event) : this.retry(event);
+    const [unknownKey] = this.unknownByRun.get(runId) ?? [];
+    if (unknownKey !== undefined) {
+      throw new Broken('no-blind-retry', `Run ${runId} began effect ${key} while effect ${unknownKey} was UNKNOWN.`);
+    }
+    effect.attempts.push({
+      at,
+      token,
+      viaGateway: event.viaGateway === true,
+      hasPermit: false,
+      isNotApplied: false,
+      isSealed: false,
+      isSettled: false,
+      isClearedByOperator: false,
+    });
+    effect.state = 'INTENDED';
+    effect.claim = claim;
+    claim.openKeys.add(key);
+  }
+
+  private create({ key, runId, effect: described }: Event): Effect {
+    if (!described) throw new Broken('intent-first', `The first intent of effect ${key} does not describe it.`);
+    const { name, policy } = described;
+    let named = this.byRun.get(runId);
+    if (!named) this.byRun.set(runId, (named = new Map<string, Effect>()));
+    const earlier = named.get(name);
+    if (earlier?.key === key) throw new Broken('no-blind-retry', `Effect ${key} was begun anew, with no grounds.`);
+    if (earlier) throw new Broken('one-key', `Effect "${name}" of run ${runId} had key ${earlier.key}, then ${key}.`);
+    if (this.byKey.has(key)) throw new Broken('one-key', `Key ${key} already belongs to another effect.`);
+    const { timeoutMs, dedupWindowMs, settleMs } = policy;
+    const effect: Effect = {
+      key,
+      runId,
+      policy: { timeoutMs, dedupWindowMs, settleMs },
+      state: 'INTENDED',
+      attempts: [],
+      wasSeenToSucceed: false,
+      lacksHistory: false,
+    };
+    named.set(name, effect);
+    this.byKey.set(key, effect);
+    return effect;
+  }
+
+  private retry(event: Event): Effect {
+    const { key, attempt } = event;
+    const effect = this.byKey.get(key);
+    if (effect?.runId !== event.runId) {
+      throw new Broken('one-key', `Attempt ${attempt} carries key ${key}, which no first attempt of its run had.`);
+    }
+    if (effect.state !== 'RETRYABLE') {
+      throw new Broken('no-blind-retry', `Effect ${key} was attempted again while it was ${effect.state}.`);
+    }
+    if (attempt !== effect.attempts.length + 1) {
+      throw new Broken('no-blind-retry', `Attempt ${attempt} at effect ${key} followed ${effect.attempts.length}.`);
+    }
+    this.checkGrounds(effect, event);
+    return effect;
+  }
+
+  private allowRetry(event: Event): void {
+    const effect = this.about(event);
+    this.move(effect, 'RETRYABLE');
+    this.checkGrounds(effect, event);
+  }
+
+  private checkGrounds(effect: Effect, event: Event): void {
+    const { key } = effect;
+    if (effect.wasSeenToSucceed) {
+      throw new Broken('no-blind-retry', `Effect ${key} was to be sent again despite evidence of its success.`);
+    }
+    effect.attempts.forEach((attempt, index) => {
+      const grounds = event.grounds?.[index];
+      const which = `attempt ${index + 1} at effect ${key}`;
+      if (grounds === undefined) throw new Broken('no-blind-retry', `No grounds cover ${which}.`);
+      const flaw = flawIn(grounds, attempt, circumstancesOf(effect, event));
+      if (flaw) throw new Broken('no-blind-retry', `The grounds "${grounds}" do not hold for ${which}: ${flaw}.`);
+    });
+  }
+
+  private permit(event: Event): void {
+    const { key, runId, state, attempts } = this.about(event);
+    const attempt = attempts[event.attempt - 1]!;
+    const which = `Attempt ${event.attempt} at effect ${key}`;
+    if (attempt.hasPermit) throw new Broken('one-permit', `${which} was given a second permit.`);
+    this.ownership.usableClaim({ runId, token: attempt.token });
+    if (state !== 'INTENDED' || attempt !== attempts.at(-1)) {
+      throw new Broken('one-permit', `${which} was given a permit when it was no longer open.`);
+    }
+    attempt.hasPermit = true;
+  }
+
+  private hear(event: Event): void {
+    const effect = this.about(event);
+    const { finding, source, operator, note } = event;
+    const named = effect.attempts[event.attempt - 1]!;
+    const isOperatorsRetry = finding === 'retry' && source === 'operator' && operator && note;
+    if (isOperatorsRetry) effect.lacksHistory = false;
+    if (finding === 'succeeded') effect.wasSeenToSucceed = true;
+    if (NOT_APPLIED.has(finding) && (source === 'gateway' || (source === 'worker' && !named.hasPermit))) {
+      named.isNotApplied = true;
+    }
+    for (const attempt of effect.attempts.slice(0, event.attempt)) {
+      if (finding === 'sealed' && source === 'lookup') attempt.isSealed = true;
+      if (finding === 'settled' && source === 'lookup') attempt.isSettled = true;
+      if (isOperatorsRetry) attempt.isClearedByOperator = true;
+    }
+  }
+
+  private fail(event: Event): void {
+    const effect = this.about(event);
+    this.move(effect, 'FAILED');
+    // These two can see the provider's own record. A sender sees only the answer to its attempt.
+    if (event.source === 'lookup' || event.source === 'operator') return;
+    const index = effect.attempts.findIndex((it) => mayHaveLanded(it, circumstancesOf(effect, event)));
+    if (index < 0) return;
+    throw new Broken('outcome-stands', `Effect ${effect.key} was failed while attempt ${index + 1} may have landed.`);
+  }
+
+  private complete({ runId }: Event): void {
+    const [key] = this.unknownByRun.get(runId) ?? [];
+    if (key !== undefined) throw new Broken('outcome-stands', `Run ${runId} completed while ${key} was UNKNOWN.`);
+    this.byRun.delete(runId);
+  }
+
+  private move(effect: Effect, state: State): void {
+    const { key, runId } = effect;
+    if (effect.state === 'SUCCEEDED' || (effect.state === 'FAILED' && state !== 'SUCCEEDED')) {
+      throw new Broken('outcome-stands', `Effect ${key} had ${effect.state}, and was then recorded as ${state}.`);
+    }
+    effect.state = state;
+    effect.claim?.openKeys.delete(key);
+    effect.claim = undefined;
+    const unknown = this.unknownByRun.get(runId);
+    if (state === 'UNKNOWN') this.unknownByRun.set(runId, (unknown ?? new Set<string>()).add(key));
+    else if (unknown?.delete(key) && unknown.size === 0) this.unknownByRun.delete(runId);
+  }
+}

@@ -1,0 +1,55 @@
+import type { Policy } from './event.js';
+
+/** What the log has said about one attempt. */
+export interface Attempt {
+  at: number;
+  token: number;
+  viaGateway: boolean;
+  hasPermit: boolean;
+  /** Someone who could know says that it never left, or was refused outright. */
+  isNotApplied: boolean;
+  isSealed: boolean;
+  isSettled: boolean;
+  isClearedByOperator: boolean;
+}
+
+export interface Circumstances {
+  policy: Policy;
+  firstIntentAt: number;
+  now: number;
+  /** The log was rolled back while the effect was open, so there may have been attempts that it does not show. */
+  lacksHistory: boolean;
+}
+
+/** Why `grounds` do not show that `attempt` is harmless, or nothing if they do. */
+export function flawIn(grounds: string, attempt: Attempt, circumstances: Circumstances): string | undefined {
+  const { policy, firstIntentAt, now, lacksHistory } = circumstances;
+  if (lacksHistory && grounds !== 'deduplicated')
+    return 'it was open in a restored backup, which no operator has checked';
+  switch (grounds) {
+    case 'not-applied':
+      if (attempt.isNotApplied) return undefined;
+      return attempt.hasPermit
+        ? 'it had a permit, and the gateway never said that it was not applied'
+        : 'its sender never said that it was not applied';
+    case 'deduplicated':
+      if (policy.dedupWindowMs === undefined) return 'the effect declares no window in which repeats are dropped';
+      if (now + policy.timeoutMs <= firstIntentAt + policy.dedupWindowMs) return undefined;
+      return `the provider's window of ${policy.dedupWindowMs} ms closes before another attempt would time out`;
+    case 'sealed':
+      // With no permit it never passed the gateway, and a permit for a closed attempt is a breach of its own.
+      if (attempt.isSealed || (attempt.viaGateway && !attempt.hasPermit)) return undefined;
+      return 'no tool barred it, and the gateway did not hold it back';
+    case 'settled':
+      if (policy.settleMs === undefined) return 'the effect declares no settling time';
+      return attempt.isSettled ? undefined : 'no lookup found it absent after its settling time';
+    case 'operator':
+      return attempt.isClearedByOperator ? undefined : 'no operator allowed it, with their name and reason';
+    default:
+      return 'there are no such grounds';
+  }
+}
+
+/** Deduplication makes a repeat harmless, but says nothing about whether the attempt landed. */
+export const mayHaveLanded = (attempt: Attempt, circumstances: Circumstances): boolean =>
+  ['not-applied', 'sealed', 'settled', 'operator'].every((grounds) => flawIn(grounds, attempt, circumstances));

@@ -1,0 +1,51 @@
+import type { Event } from './event.js';
+import { Broken } from './promises.js';
+
+/** The order of the log itself, and who was writing it. */
+export class Sequence {
+  private next = 0;
+  private epoch = 0;
+  private isReleased = false;
+  /** By the id's last character, because one Set holds only 2^24 entries. */
+  private readonly ids = new Map<string, Set<string>>();
+
+  check(event: Event): void {
+    this.checkPlace(event);
+    this.checkWriter(event);
+  }
+
+  private checkPlace({ revision, id, type }: Event): void {
+    if (revision !== this.next) {
+      throw new Broken('whole-log', `Revision ${this.next} should come next, and revision ${revision} does.`);
+    }
+    this.next++;
+    if ((type === 'PoolCreated') !== (revision === 0)) {
+      throw new Broken('whole-log', 'A pool is created by its first event, and only by that one.');
+    }
+    let ids = this.ids.get(id.slice(-1));
+    if (!ids) this.ids.set(id.slice(-1), (ids = new Set()));
+    if (ids.has(id)) throw new Broken('whole-log', `An earlier event has the same id, ${id}.`);
+    ids.add(id);
+  }
+
+  private checkWriter({ type, epoch }: Event): void {
+    if (type === 'PoolCreated') return;
+    if (type === 'WriterAnnounced') {
+      if (epoch <= this.epoch) throw new Broken('one-writer', `Epoch ${epoch} was announced after ${this.epoch}.`);
+      this.epoch = epoch;
+      this.isReleased = false;
+    } else if (type === 'PoolRestored') {
+      // A restore writes while no control plane runs.
+      this.isReleased = false;
+    } else if (this.epoch === 0) {
+      throw new Broken('one-writer', 'It was written before any writer had announced itself.');
+    } else if (this.isReleased) {
+      throw new Broken('one-writer', `It was written after the writer of epoch ${this.epoch} had released the pool.`);
+    } else if (type === 'WriterReleased') {
+      if (epoch !== this.epoch) {
+        throw new Broken('one-writer', `Epoch ${epoch} released the pool, which epoch ${this.epoch} held.`);
+      }
+      this.isReleased = true;
+    }
+  }
+}
