@@ -1,0 +1,36 @@
+import 'reflect-metadata';
+import { MetadataScanner } from '@nestjs/core';
+import { Gateway } from '#fence/gateway';
+import { AppModule } from '../../dist/apps/control-plane/src/app.module.js';
+import { Operations } from '../../dist/apps/control-plane/src/calls/operations.js';
+import { problemOf } from '../../dist/apps/control-plane/src/calls/problems.js';
+import { Payloads } from '../../dist/apps/control-plane/src/pools/payloads.js';
+import { Pools } from '../../dist/apps/control-plane/src/pools/pools.js';
+
+/** What the controllers ask of `Pools`. The simulation that is running fills it in. */
+export const pools = { reconcilerOf: undefined, surroundings: undefined };
+
+const provided = new Map([
+  [Pools, pools],
+  [Gateway, { provider: (name) => ({ name }) }],
+  // The simulated payloads are too small to become blobs.
+  [Payloads, new Payloads()],
+]);
+
+// The control plane's own controllers and validation, with no Nest application around them.
+const controllers = Reflect.getMetadata('controllers', AppModule).map((Controller) => {
+  const needs = Reflect.getMetadata('design:paramtypes', Controller) ?? [];
+  return { instance: new Controller(...needs.map((type) => provided.get(type))) };
+});
+const operations = new Operations({ getControllers: () => controllers }, new MetadataScanner());
+operations.onModuleInit();
+
+/** Resolves with `{ response }` or `{ problem, error }`. The rule is decided before this returns. */
+export async function answer(method, input, writer, caller) {
+  try {
+    const { shape, handle } = operations.get(method);
+    return { response: await handle(shape.read(input), { writer, caller }) };
+  } catch (error) {
+    return { problem: problemOf(error), error };
+  }
+}

@@ -1,0 +1,79 @@
+import { Link } from '#protocol';
+import { partsOf, scriptFor } from './workload.js';
+
+const ROUND_MS = 300;
+/** What a person can be told when things have moved on since they looked. */
+const OVERTAKEN = new Set(['EFFECT_NOT_UNKNOWN', 'WRONG_ATTEMPT', 'RUN_ENDED', 'WAIT_ELAPSED']);
+
+/** The clients and the operator. They share one link, which meets the same faults as any worker's. */
+export class People {
+  runIds = [];
+  /** Calls that have had no answer yet, and runs and signals that are still to be sent. */
+  pending = 0;
+  #simulation;
+  #link;
+
+  constructor(simulation) {
+    const { world, network, addresses } = simulation;
+    this.#simulation = simulation;
+    this.#link = new Link({ addresses, dial: network.dialer(world.outside), runtime: world.outside, idleMs: 1000 });
+  }
+
+  async call(method, request) {
+    this.pending++;
+    try {
+      return await this.#link.call(method, request);
+    } catch (error) {
+      if (!OVERTAKEN.has(error.code)) this.#simulation.world.fail(error);
+    } finally {
+      this.pending--;
+    }
+  }
+
+  async submit(runId, afterMs) {
+    const { world, plan } = this.#simulation;
+    const { random } = world;
+    const input = scriptFor(random, plan.providers, random.between(1, 5));
+    const concurrencyKey = random.chance(0.15) ? 'shared' : undefined;
+    const request = { runId, type: 'job', input, maxAttempts: random.pick([1, 2]), retryDelayMs: 50, concurrencyKey };
+    this.pending++;
+    await world.pause(afterMs);
+    await this.call('SubmitRun', request);
+    this.runIds.push(runId);
+    for (const { name } of partsOf(input).filter((part) => part.do === 'signal')) {
+      await world.pause(random.upTo(800));
+      await this.call('SendSignal', { runId, name, value: 1 });
+    }
+    if (random.chance(0.2)) {
+      // By now the run may have ended, and left the writer's memory.
+      await world.pause(random.upTo(1500));
+      await this.call('SubmitRun', request);
+    }
+    this.pending--;
+  }
+
+  /** The operator does what the list asks, and nothing else. A run that is stuck unseen therefore never ends. */
+  async workThroughTheList() {
+    const { world } = this.#simulation;
+    for (;;) {
+      await world.pause(ROUND_MS);
+      const { items } = await this.#link.call('ListAttention', {});
+      for (const { reason, runId, key, attempt } of items) {
+        world.count(`listed: ${reason}`);
+        if (key) this.resolve(key, attempt);
+        else if (reason === 'quarantined') void this.call('ReleaseRun', { runId, reason: 'It was not its fault.' });
+      }
+    }
+  }
+
+  /** The manual check, done with care: no verdict while a worker may still begin the attempt or a request can land. */
+  resolve(key, attempt) {
+    const { world, witness, providers } = this.#simulation;
+    const { id, timeoutMs, attempts } = witness.effects.get(key);
+    const isApplied = providers.truthOf(id).applied > 0;
+    if (!isApplied && (world.nowMs <= attempts[attempt - 1].atMs + timeoutMs || providers.canStillLand(id))) return;
+    const verdict = isApplied ? 'succeeded' : world.random.chance(0.75) ? 'retry' : 'failed';
+    const result = isApplied ? { id } : undefined;
+    void this.call('ResolveEffect', { key, attempt, verdict, result, operator: 'olive', reason: 'I have checked.' });
+  }
+}

@@ -1,0 +1,36 @@
+import { FAULTS } from './faults.js';
+import { PROVIDERS } from './providers.js';
+
+/**
+ * The shape of one simulation. Each seed takes only some of the faults and providers, and so has many of those:
+ * with all of them at once, the commonest would hide the rest.
+ */
+export function planFor(random) {
+  const isLong = random.chance(0.02);
+  const isShared = random.chance(0.45);
+  const troubleMs = isLong ? random.between(10_000, 25_000) : random.between(600, 2500);
+  return {
+    troubleMs,
+    runs: isLong ? random.between(15, 40) : random.between(1, 5),
+    workers: random.between(1, isLong ? 4 : 2),
+    replicas: isShared ? random.pick([1, 2, 2, 2, 3]) : 1,
+    store: { shared: isShared, latencyMs: random.pick([0, 2, 10]) },
+    networkLatencyMs: random.pick([0, 2, 15]),
+    leaseMs: random.pick([400, 900, 2000]),
+    settings: {
+      replicaBeatMs: random.pick([150, 300]),
+      disconnectGraceMs: random.pick([100, 500]),
+      snapshotEveryEvents: random.pick([10, 50, 1000]),
+    },
+    providers: random.someOf(Object.keys(PROVIDERS), 0.35),
+    faults: random.someOf(Object.keys(FAULTS), 0.3),
+    faultEveryMs: random.pick([80, 200, 400]) * (isLong ? 2 : 1),
+    providerTroubleRate: random.pick([0, 0.1, 0.25, 0.4]),
+    unclearAppendRate: random.pick([0, 0, 0.05, 0.3]),
+    /** The most that any wall clock is ahead or behind. */
+    clockErrorMs: random.pick([0, 500, 5000]),
+    operatorWaitsForCalm: random.chance(0.5),
+    repeatsEveryCall: random.chance(0.1),
+    checksCaches: random.chance(0.1),
+  };
+}

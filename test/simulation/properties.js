@@ -1,0 +1,80 @@
+import { isDeepStrictEqual } from 'node:util';
+import { decodeEvent, evolve, fromSnapshot, needingAttention, Pool, toSnapshot } from '#domain';
+import { ProjectionStore } from '#projections';
+import { answer } from './operations.js';
+
+const asStored = (value) => JSON.parse(JSON.stringify(value));
+const isQuery = (method) => /^(List|Get|Heartbeat|ClaimLookups)/.test(method);
+
+/** A repeated command changes nothing, and gets the first answer. */
+export async function answerTwice(world, method, input, writer, caller) {
+  const { pool } = writer;
+  const before = pool.length;
+  const first = answer(method, input, writer, caller);
+  const between = pool.length;
+  // A poll that is still waiting has no first answer yet.
+  if (isQuery(method) || (method === 'ClaimRuns' && between === before)) return first;
+  const second = answer(method, input, writer, caller);
+  if (pool.length !== between) world.fail(`The repeat of ${method} made ${pool.length - between} events.`);
+  const answers = await Promise.all([first, second]);
+  if (answers.some(({ problem }) => problem?.retryable)) return answers[0];
+  const [once, again] = answers.map(({ response, problem }) => JSON.stringify(response ?? problem.code));
+  if (once !== again) world.fail(`${method} was answered with ${once}, and its repeat with ${again}.`);
+  world.count('property: a repeated command changes nothing');
+  return answers[0];
+}
+
+/** All that a later decision can depend on, the indexes included. */
+function liveStateOf(pool) {
+  return asStored({
+    parts: [...toSnapshot(pool)],
+    lanes: [...pool.queue.lanes()].map(({ id, runs }) => [id, [...runs.all].map((run) => run.id).sort()]).sort(),
+    claims: [...pool.claimsByWorker]
+      .flatMap(([workerId, runs]) => [...runs].map(({ id }) => `${workerId} ${id}`))
+      .sort(),
+    unknown: [...pool.unknown].map(({ key }) => key).sort(),
+    attention: needingAttention(pool, { now: 0, looksUp: () => false })
+      .map(JSON.stringify)
+      .sort(),
+  });
+}
+
+/** A snapshot at any revision, and the events after it, give what a full replay gives: at once, later, and at the end. */
+export function checkSnapshots(world, lines) {
+  const cut = world.random.between(0, lines.length - 1);
+  const stops = [cut, world.random.between(cut, lines.length - 1), lines.length - 1];
+  const replayed = new Pool();
+  let restored;
+  lines.forEach((line, revision) => {
+    evolve(replayed, decodeEvent(line));
+    if (restored) evolve(restored, decodeEvent(line));
+    if (revision === cut) restored = fromSnapshot(asStored([...toSnapshot(replayed)]));
+    if (stops.includes(revision) && !isDeepStrictEqual(liveStateOf(restored), liveStateOf(replayed))) {
+      world.fail(`A snapshot at revision ${cut} differs from a full replay at revision ${revision}.`);
+    }
+  });
+  world.count('property: snapshot plus tail equals full replay');
+}
+
+function everythingIn(projections) {
+  const all = (question, query) => projections[question]({ ...query, limit: 1000 }).items;
+  const [runs, effects, workers] = [all('runs'), all('effects'), all('workers')];
+  const subjects = [
+    ...runs.map(({ id }) => ({ runId: id })),
+    ...effects.map(({ key }) => ({ key })),
+    ...workers.map(({ id }) => ({ workerId: id })),
+  ];
+  const histories = subjects.map((subject) => all('history', subject));
+  return { runs, effects, workers, drains: all('drains'), ownership: all('ownership'), histories };
+}
+
+/** The live projections were fed in small batches, through restarts and takeovers. One pass must give the same. */
+export function checkProjections(world, lines, live) {
+  const rebuilt = new ProjectionStore();
+  rebuilt.apply({ from: 0, events: lines.slice(0, live.position.length) });
+  const [expected, actual] = [everythingIn(rebuilt), everythingIn(live)];
+  rebuilt.close();
+  const differs = Object.keys(expected).find((name) => !isDeepStrictEqual(expected[name], actual[name]));
+  if (differs) world.fail(`The live projections' ${differs} differ from those rebuilt from the log.`);
+  world.count('property: rebuilt projections equal live ones');
+}

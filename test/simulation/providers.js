@@ -1,0 +1,184 @@
+import { absent, defineEffect, found, inconclusive, NotApplied, Rejected, sealed } from '#worker';
+import { throughGateway } from './gateway.js';
+
+/** How late a request can be where nothing assumes that it is not. */
+const VERY_LATE_MS = 4000;
+const LOOKUP_TIMEOUT_MS = 400;
+
+/** Each keeps the promise that its grounds rest on, and no other. */
+export const PROVIDERS = {
+  /** Promises nothing. Only `not-applied` and an operator can allow another attempt. */
+  plain: () => ({}),
+  delivery: () => ({ kind: 'delivery' }),
+  deduplicating: (random) => ({ dedupWindowMs: random.pick([700, 1500, 3000, 60_000]) }),
+  settling: (random) => ({ settleMs: random.pick([0, 200, 600]) }),
+  sealing: () => ({}),
+  gateway: () => ({ gateway: 'gateway' }),
+};
+
+/** The services that effects call. They know what really happened to each effect, whatever the ledger says. */
+export class Providers {
+  /** The chance that a request is slow, lost or refused, or that its answer is. */
+  troubleRate = 0;
+  limits = new Map();
+  /** By "run/effect", which unlike the key does not come from the code under test. */
+  #truths = new Map();
+  #types = new Map();
+  #simulation;
+
+  constructor(simulation) {
+    const { world, plan } = simulation;
+    const { random } = world;
+    this.#simulation = simulation;
+    for (const provider of plan.providers) {
+      const policy = {
+        name: `${provider}.call`,
+        timeoutMs: random.pick([100, 300, 600]),
+        maxAttempts: random.pick([1, 2, 4, 8, 8]),
+        retryDelayMs: random.pick([0, 20, 20, 1200]),
+        ...(random.chance(0.1) && { expiresAfterMs: random.between(1, 2000) }),
+        ...PROVIDERS[provider](random),
+      };
+      const places = ['worker', 'control plane', ...(['settling', 'sealing'].includes(provider) ? [] : ['nowhere'])];
+      this.#types.set(policy.name, { provider, policy, lookupIn: random.pick(places) });
+      this.limits.set(provider, { timeoutMs: LOOKUP_TIMEOUT_MS, concurrency: random.pick([1, 4]) });
+    }
+  }
+
+  truthOf(id) {
+    if (!this.#truths.has(id)) this.#truths.set(id, { applied: 0, onTheirWay: 0, sealedUpTo: 0 });
+    return this.#truths.get(id);
+  }
+
+  looksUp(typeName) {
+    return this.#types.get(typeName).lookupIn === 'control plane';
+  }
+
+  /** The effects as a worker defines them, by provider. */
+  definitionsIn(worker) {
+    const define = (type) =>
+      defineEffect({
+        ...type.policy,
+        perform: ({ id }, context) => this.#perform(type, id, context, worker),
+        ...(type.lookupIn === 'worker' && {
+          lookup: ({ id }, { attempt }) => this.#lookUp(type, id, attempt, worker.process),
+        }),
+      });
+    return new Map([...this.#types.values()].map((type) => [type.provider, define(type)]));
+  }
+
+  /** The control plane's own lookups, by effect type. */
+  lookupsIn(process) {
+    const lookups = new Map();
+    for (const [name, type] of this.#types) {
+      if (!this.looksUp(name)) continue;
+      lookups.set(name, async ({ input, attempt }) => {
+        const { status, result } = await this.#lookUp(type, input.json.id, attempt, process);
+        return { status, result: result && { json: result, bytes: 1 }, providerId: result?.id };
+      });
+    }
+    return lookups;
+  }
+
+  #perform(type, id, context, worker) {
+    const { world, witness } = this.#simulation;
+    witness.performed(id, context, worker);
+    const send = (sender) => this.#send(type, id, context.attempt, sender);
+    if (type.provider === 'gateway') {
+      return throughGateway(this.#simulation, worker.process, context, send, (process) => this.#holding(id, process));
+    }
+    // The two that rest on timing assume that no worker freezes between the start of `perform` and its request.
+    if (type.policy.dedupWindowMs || 'settleMs' in type.policy || world.random.chance(0.7)) return send(worker.process);
+    return this.#whileAlive(id, worker.process, world.random.upTo(50)).then(() => send(worker.process));
+  }
+
+  /** Notes that the process may yet send a request, until the result is called. */
+  #holding(id, process) {
+    const truth = this.truthOf(id);
+    const holder = { process };
+    (truth.holders ??= new Set()).add(holder);
+    return () => truth.holders.delete(holder);
+  }
+
+  #whileAlive(id, process, delayMs) {
+    const release = this.#holding(id, process);
+    return new Promise((resolve) => process.after(delayMs, () => resolve(release())));
+  }
+
+  /** What a careful operator finds out: whether a request is on its way, or in the hands of a live process. */
+  canStillLand(id) {
+    const { onTheirWay, holders = [] } = this.truthOf(id);
+    return onTheirWay > 0 || [...holders].some(({ process }) => !process.isDead);
+  }
+
+  #send({ provider, policy }, id, attempt, sender) {
+    const { world } = this.#simulation;
+    const { random } = world;
+    const truth = this.truthOf(id);
+    const isTroubled = () => random.chance(this.troubleRate);
+    const isBounded = policy.dedupWindowMs || 'settleMs' in policy;
+    // `perform` begins with at least half of its time left.
+    const latestMs = isBounded ? policy.timeoutMs / 2 + (policy.settleMs ?? 0) : VERY_LATE_MS;
+    const travelMs = isTroubled() ? random.between(0, latestMs) : random.upTo(30);
+    if (travelMs > policy.timeoutMs) world.count('fault: request lands after its timeout');
+    truth.onTheirWay++;
+    return new Promise((resolve, reject) => {
+      const reply = (settle) => sender.receive(random.upTo(isTroubled() ? 2 * policy.timeoutMs : 10), settle);
+      const refuse = (error) => reply(() => reject(error));
+      const lose = (what) => {
+        world.count(`fault: ${what} lost`);
+        if (random.chance(0.7)) refuse(new Error('The connection was reset.'));
+      };
+      world.outside.receive(travelMs, () => {
+        truth.onTheirWay--;
+        if (isTroubled()) return lose('request to a provider');
+        // Refusals come before deduplication, so they say nothing of an earlier attempt.
+        if (isTroubled()) return refuse(random.chance(0.75) ? new NotApplied('Busy.') : new Rejected('Never.'));
+        if (attempt <= truth.sealedUpTo) {
+          world.count('seen: seal bars a late request');
+          return refuse(new NotApplied('Sealed.'));
+        }
+        this.#apply(policy, id, latestMs - travelMs);
+        if (isTroubled()) return lose("provider's answer");
+        reply(() => resolve(provider === 'delivery' && isTroubled() ? {} : { id }));
+      });
+    });
+  }
+
+  #apply(policy, id, slackMs) {
+    const { world, plan } = this.#simulation;
+    const truth = this.truthOf(id);
+    // The window is judged on the writers' wall clocks, so a declared one has to leave room for their error.
+    const remembersMs = policy.dedupWindowMs + 2 * plan.clockErrorMs;
+    if (truth.applied > 0 && world.nowMs - truth.appliedAtMs <= remembersMs) {
+      return world.count('seen: provider drops a repeat');
+    }
+    world.trace?.('provider', 'applies', id);
+    if (++truth.applied > 1) world.fail(`The provider (${policy.name}) applied ${id} twice.`);
+    truth.appliedAtMs = world.nowMs;
+    const longestLagMs = 'settleMs' in policy ? Math.max(0, slackMs) : policy.name.startsWith('sealing') ? 0 : 1500;
+    truth.visibleAtMs =
+      world.nowMs + (world.random.chance(this.troubleRate) ? world.random.between(0, longestLagMs) : 0);
+  }
+
+  #lookUp({ provider }, id, attempt, asker) {
+    const { world } = this.#simulation;
+    const { random } = world;
+    const truth = this.truthOf(id);
+    const delayMs = () => random.upTo(random.chance(this.troubleRate) ? 2 * LOOKUP_TIMEOUT_MS : 10);
+    const look = () => {
+      if (random.chance(this.troubleRate)) return inconclusive('The provider is down.');
+      if (truth.applied > 0 && world.nowMs >= truth.visibleAtMs) return found({ id });
+      if (truth.applied > 0) world.count('fault: lookup lags behind');
+      if (provider !== 'sealing') return absent();
+      truth.sealedUpTo = Math.max(truth.sealedUpTo, attempt);
+      return sealed();
+    };
+    return new Promise((resolve) =>
+      world.outside.receive(delayMs(), () => {
+        const result = look();
+        asker.receive(delayMs(), () => resolve(result));
+      }),
+    );
+  }
+}

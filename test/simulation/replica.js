@@ -1,0 +1,139 @@
+import { Caller, DEFAULT_SETTINGS, Engine, noWriter } from '#engine';
+import { PING } from '#protocol';
+import { ProviderLimits, Reconciler } from '#reconciler';
+import { problemOf } from '../../dist/apps/control-plane/src/calls/problems.js';
+import { answer } from './operations.js';
+import { answerTwice } from './properties.js';
+import { StoreClient } from './store.js';
+import { Process } from './world.js';
+
+export const POOL = 'default';
+
+const GIVE_UP_AFTER_MS = 1000;
+const LAST_REPLIES_MS = 250;
+const IS_EXPECTED = new Set([404, 409, 503]);
+
+/** One start of one control plane: the real engine and reconciler, behind a stand-in for the gRPC stream. */
+export class Replica {
+  isStopping = false;
+  #simulation;
+
+  constructor(simulation, address, disk) {
+    const { world, network, store, plan, providers, reconcilers } = simulation;
+    const process = new Process(world, address);
+    const say = (fields, message) => world.trace?.(address, message, JSON.stringify(fields));
+    const logger = {
+      info: say,
+      warn(fields, message) {
+        if (message.startsWith('another replica')) world.count('fault: writer deposed');
+        say(fields, message);
+      },
+      // An outage of the store comes with a code. Anything else is a bug that the writer survived by starting over.
+      error: (fields, message) => (fields.code ? say(fields, message) : world.fail(fields.err ?? message)),
+    };
+    const log = new StoreClient(store, process);
+    const settings = { ...DEFAULT_SETTINGS, ...plan.settings };
+    const limits = new ProviderLimits(process, providers.limits);
+    const lookups = providers.lookupsIn(process);
+    this.#simulation = simulation;
+    Object.assign(this, { address, disk, process, log });
+    this.engine = new Engine(
+      { log, runtime: process, settings, logger, isShortOfMemory: () => false },
+      {
+        address,
+        snapshots: disk.snapshots(process),
+        openReadModel: async () => disk.readModel(process),
+        onWriter: (writer) =>
+          reconcilers.set(writer, new Reconciler(writer, { runtime: process, logger, limits, lookups })),
+      },
+    );
+    network.listen(address, process, (socket) => this.#serve(socket));
+    process.soon(() =>
+      this.engine.run().then(
+        () => process.after(10, () => this.kill()),
+        (error) => world.fail(error),
+      ),
+    );
+  }
+
+  get writer() {
+    return this.process.isDead ? undefined : this.engine.currentRoute(POOL)?.writer;
+  }
+
+  stop() {
+    this.isStopping = true;
+    this.process.soon(() => this.engine.stop());
+  }
+
+  kill({ withMachine = false } = {}) {
+    this.process.kill();
+    if (!withMachine) this.#simulation.network.closeAllOf(this.process);
+  }
+
+  /** A stream keeps the first route that it finds, and ends when that changes. */
+  #serve(socket) {
+    const { engine, process } = this;
+    const caller = new Caller('anonymous', true);
+    const backlog = [];
+    let route, upstream, isRouting, isEnding;
+    const end = (afterMs) => {
+      isEnding = true;
+      process.after(afterMs, () => (socket.close(), socket.onClose()));
+    };
+    const stopListening = engine.onRouteChange(POOL, () => {
+      if (route && engine.currentRoute(POOL) !== route) end(this.#simulation.world.random.upTo(LAST_REPLIES_MS));
+    });
+    const reply = (id, { response, problem }) => {
+      if (problem?.retryable) process.after(GIVE_UP_AFTER_MS, () => end(0));
+      socket.send(JSON.stringify([problem ? [id, null, problem] : [id, response]]));
+    };
+    const findRoute = async () => {
+      isRouting = true;
+      try {
+        const found = await engine.route(POOL, true);
+        if (socket.isClosed) return;
+        if (found.address && socket.peer.isForwarded) throw noWriter(POOL);
+        if (found === engine.currentRoute(POOL)) route = found;
+        if (route?.address) upstream = this.#forward(route.address, socket, () => end(0));
+      } catch (error) {
+        for (const [id] of backlog.splice(0).flatMap(JSON.parse)) reply(id, { problem: problemOf(error) });
+      }
+      isRouting = false;
+      for (const batch of backlog.splice(0)) socket.onBatch(batch);
+    };
+    socket.onClose = () => {
+      caller.hangUp();
+      upstream?.close();
+      stopListening();
+    };
+    socket.onBatch = (batch) => {
+      if (isEnding) return;
+      if (upstream) return upstream.send(batch);
+      if (batch === PING) return socket.send(PING);
+      if (!route) return void (backlog.push(batch), isRouting || findRoute());
+      for (const [id, method, input] of JSON.parse(batch)) {
+        if (socket.peer.isClosed) this.#simulation.world.count('fault: call arrives after its sender gave up');
+        void this.#answer(method, input, route.writer, caller).then((answered) => reply(id, answered));
+      }
+    };
+  }
+
+  #forward(address, socket, onClose) {
+    const dial = this.#simulation.network.dialer(this.process);
+    return dial(address, { isForwarded: true, onBatch: (batch) => socket.send(batch), onClose });
+  }
+
+  async #answer(method, input, writer, caller) {
+    const { world, plan, witness } = this.#simulation;
+    const lengthAtArrival = witness.length;
+    if (method !== 'Heartbeat') world.trace?.(this.address, '<-', method, JSON.stringify(input));
+    const answered = await (plan.repeatsEveryCall
+      ? answerTwice(world, method, input, writer, caller)
+      : answer(method, input, writer, caller));
+    const { response, problem, error } = answered;
+    if (problem) world.trace?.(this.address, '->', method, problem.code);
+    if (problem && !IS_EXPECTED.has(problem.status)) world.fail(error);
+    if (response) witness.acknowledged(method, input, response, lengthAtArrival);
+    return answered;
+  }
+}

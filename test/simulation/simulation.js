@@ -1,0 +1,109 @@
+import { streamOf } from '#engine';
+import { every } from '#runtime';
+import { Disk } from './disk.js';
+import { injectFaults } from './faults.js';
+import { Network } from './network.js';
+import { pools } from './operations.js';
+import { People } from './people.js';
+import { planFor } from './plan.js';
+import { checkProjections, checkSnapshots } from './properties.js';
+import { Providers } from './providers.js';
+import { POOL, Replica } from './replica.js';
+import { Store } from './store.js';
+import { Witness } from './witness.js';
+import { Worker } from './worker.js';
+import { World } from './world.js';
+
+const SUPERVISE_EVERY_MS = 150;
+/** Longer than the reconciler's longest pause, and than the growing pauses between all of an effect's attempts. */
+const TIME_TO_RECOVER_MS = 30 * 60_000;
+
+/** One seed: a spell of trouble, then calm, in which everything must come to an end. One runs at a time. */
+export class Simulation {
+  reconcilers = new WeakMap();
+  #workersStarted = 0;
+
+  constructor(seed, trace) {
+    const world = (this.world = new World(seed, trace));
+    const plan = (this.plan = planFor(world.random));
+    world.trace?.('plan', JSON.stringify(plan));
+    this.witness = new Witness(world);
+    this.network = new Network(world, plan.networkLatencyMs);
+    this.store = new Store(world, plan.store, (stream, lines) => {
+      if (stream === streamOf(POOL)) for (const line of lines) this.witness.appended(line);
+    });
+    this.providers = new Providers(this);
+    this.addresses = Array.from({ length: plan.replicas }, (_, index) => `replica-${index + 1}`);
+    this.replicas = this.addresses.map((address) => new Replica(this, address, new Disk()));
+    this.workers = [];
+    this.people = new People(this);
+    pools.reconcilerOf = (writer) => this.reconcilers.get(writer);
+    pools.surroundings = (now) => ({ now, looksUp: (type) => this.providers.looksUp(type) });
+  }
+
+  get lines() {
+    return this.store.stream(streamOf(POOL)).lines;
+  }
+
+  /** Rejects with the first thing that goes wrong. */
+  async run() {
+    try {
+      await this.world.run(() => this.#play());
+    } finally {
+      for (const { disk } of this.replicas) disk.close();
+    }
+  }
+
+  async #play() {
+    const { world, plan, people, providers, store, witness } = this;
+    while (this.workers.length < plan.workers) this.#startWorker();
+    every(world.outside, SUPERVISE_EVERY_MS, () => this.#supervise());
+    for (let index = 1; index <= plan.runs; index++) {
+      void people.submit(`run-${index}`, world.random.between(0, plan.troubleMs * 0.7));
+    }
+    if (!plan.operatorWaitsForCalm) void people.workThroughTheList();
+    [providers.troubleRate, store.unclearRate] = [plan.providerTroubleRate, plan.unclearAppendRate];
+    await injectFaults(this);
+
+    world.trace?.('CALM');
+    providers.troubleRate = store.unclearRate = 0;
+    if (plan.operatorWaitsForCalm) void people.workThroughTheList();
+    const giveUpAtMs = world.nowMs + TIME_TO_RECOVER_MS;
+    while (people.pending > 0 || !witness.isAllOver) {
+      if (world.nowMs > giveUpAtMs) return world.fail(`Stuck, and on no list: ${witness.describeUnfinished()}.`);
+      await world.pause(100);
+    }
+    if (plan.checksCaches) {
+      checkSnapshots(world, this.lines);
+      checkProjections(world, this.lines, world.random.pick(this.replicas).disk.projections);
+    }
+    await this.#letStragglersLand();
+    witness.compareWith(providers);
+  }
+
+  /** A request that is still on its way, or in a frozen worker's hands, can yet make a duplicate. */
+  async #letStragglersLand() {
+    const { world, witness, providers } = this;
+    while ([...witness.effects.values()].some(({ id }) => providers.canStillLand(id))) await world.pause(100);
+  }
+
+  /** Replaces what has ended, sooner or later, as a supervisor would. A worker that drains is replaced at once. */
+  #supervise() {
+    const { world, plan, replicas } = this;
+    this.workers = this.workers.filter(({ process }) => !process.isDead);
+    if (this.workers.filter(({ isSignalled }) => !isSignalled).length < plan.workers) this.#startWorker();
+    replicas.forEach(({ process, address, disk }, index) => {
+      if (!process.isDead || world.random.chance(0.5)) return;
+      if (world.random.chance(0.3)) {
+        const cache = world.random.pick(['snapshot', 'projections']);
+        world.count(`fault: ${cache} deleted`);
+        disk.wipe(cache);
+      }
+      replicas[index] = new Replica(this, address, disk);
+    });
+  }
+
+  #startWorker() {
+    this.workers.push(new Worker(this, `worker-${++this.#workersStarted}`));
+  }
+}

@@ -1,0 +1,61 @@
+import { Link } from '#protocol';
+import { settingsOf, WorkerCore } from '#worker/core';
+import { handlerIn } from './workload.js';
+import { Process } from './world.js';
+
+const ENDS_OF_A_DRAIN = new Set(['WORKER_LOST', 'DRAIN_NOT_CONFIRMED']);
+
+/** One worker process: the real SDK core and link. */
+export class Worker {
+  isSignalled = false;
+  #network;
+
+  constructor({ world, network, providers, plan, witness, addresses }, name) {
+    const { random } = world;
+    const process = (this.process = new Process(world, name));
+    const definitions = providers.definitionsIn(this);
+    const settings = settingsOf({
+      name,
+      runs: { job: handlerIn(process, definitions) },
+      effects: [...definitions.values()],
+      concurrency: random.pick([1, 2, 8]),
+      leaseMs: plan.leaseMs,
+      drainMs: random.pick([0, 50, 300, 1500]),
+      logger: {
+        warn: (message) => (/lost its lease/.test(message) ? world.trace?.(name, message) : world.fail(message)),
+      },
+    });
+    const first = random.between(0, addresses.length - 1);
+    const link = new Link({
+      addresses: [...addresses.slice(first), ...addresses.slice(0, first)],
+      dial: network.dialer(process),
+      runtime: process,
+      idleMs: Infinity,
+    });
+    this.#network = network;
+    this.core = new WorkerCore(settings, link, process);
+    process.soon(() =>
+      this.core
+        .run()
+        .then(
+          () => witness.exited(this.core.id),
+          (error) => (ENDS_OF_A_DRAIN.has(error.code) ? world.count(`seen: ${error.code}`) : world.fail(error)),
+        )
+        // The SDK never exits the process, so calls that it has given up on can go on for a while.
+        .then(() => process.after(random.upTo(500), () => this.kill())),
+    );
+  }
+
+  signal() {
+    this.isSignalled = true;
+    this.process.soon(() => {
+      this.isDraining = true;
+      this.core.drain();
+    });
+  }
+
+  kill({ withMachine = false } = {}) {
+    this.process.kill();
+    if (!withMachine) this.#network.closeAllOf(this.process);
+  }
+}
