@@ -8,6 +8,7 @@ import { AppModule } from './app.module.js';
 import { readConfig } from './config/config.js';
 import { GrpcServer } from './grpc/grpc-server.js';
 import { newHttpAdapter } from './http/adapter.js';
+import { refuseWebPages } from './http/web-pages.js';
 import { openLog } from './observability/log.js';
 import { Pools } from './pools/pools.js';
 import { Port } from './port.js';
@@ -73,6 +74,7 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
 
   const advertise = options.advertise ?? grpcPort.publicAddress;
   const adapter = newHttpAdapter();
+  refuseWebPages(adapter.getInstance(), host);
   const app = await NestFactory.create(AppModule.with({ eventLog, config, dataDir, advertise }, log), adapter, {
     logger: false,
     abortOnError: false,

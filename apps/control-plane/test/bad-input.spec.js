@@ -39,6 +39,15 @@ async function intend() {
 }
 
 describe('HTTP', () => {
+  it("refuses another origin's page, also one that has had its name resolve to loopback", async () => {
+    const submit = (origin) => send('POST', 'default/runs', '{"type":"unclaimed"}', { origin });
+    expect(await submit('https://shop.example')).toMatchObject({ status: 403, body: { code: 'FOREIGN_ORIGIN' } });
+    const get = (host) => sendRaw(`GET /healthz HTTP/1.1\r\nhost: ${host}\r\nconnection: close\r\n\r\n`);
+    expect(await get('shop.example:7420')).toMatch(/^HTTP\/1.1 403/);
+    expect(await get('[::1]:7420')).toMatch(/^HTTP\/1.1 200/);
+    expect((await submit(plane.url)).status).toBe(200);
+  });
+
   it.each([
     ['POST', 'default/runs', '{"type":', 400, 'MALFORMED_JSON', 'not JSON'],
     ['POST', 'default/runs', Buffer.from('{"type":"\xff"}', 'latin1'), 400, 'MALFORMED_JSON', 'UTF-8'],
@@ -72,7 +81,7 @@ describe('HTTP', () => {
   });
 
   it('refuses an oversized body before it arrives, and what is not HTTP', async () => {
-    const oversized = `POST /v1/pools/default/runs HTTP/1.1\r\nhost: x\r\ncontent-length: ${17 * MiB}\r\n\r\n`;
+    const oversized = `POST /v1/pools/default/runs HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${17 * MiB}\r\n\r\n`;
     expect(await sendRaw(oversized)).toMatch(/^HTTP\/1.1 413 .*"REQUEST_TOO_LARGE"/s);
     expect(await sendRaw('hello\r\n\r\n')).toMatch(/^HTTP\/1.1 400 .*"INVALID_REQUEST"/s);
   });
