@@ -20,6 +20,8 @@ const MAY_IMPORT = {
   'libs/drill': ['runtime', 'protocol', 'client', 'worker'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
+  'libs/agents': ['protocol', 'worker'],
+  'libs/testing': ['runtime', 'domain', 'protocol', 'worker'],
   'apps/control-plane': [
     'runtime',
     'domain',
@@ -33,7 +35,15 @@ const MAY_IMPORT = {
   ],
   'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'fence', 'drill', 'control-plane'],
 };
-const LOADED_BY_USERS = ['libs/runtime', 'libs/protocol', 'libs/client', 'libs/worker', 'libs/providers'];
+const LOADED_BY_USERS = [
+  'libs/agents',
+  'libs/testing',
+  'libs/runtime',
+  'libs/protocol',
+  'libs/client',
+  'libs/worker',
+  'libs/providers',
+];
 
 function boundary([folder, allowed]) {
   const patterns = [

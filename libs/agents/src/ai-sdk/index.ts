@@ -1,0 +1,5 @@
+export type { DurableOptions } from '../conversation.js';
+export { effectsOf, type ToolPolicies, type ToolPolicy } from '../policy.js';
+export { currentEffect } from '../tool-call.js';
+export { durable } from './durable.js';
+export { mcpTools } from './mcp-tools.js';

@@ -1,0 +1,146 @@
+import { fromJsonSchema, type Tool } from '@modelcontextprotocol/client';
+import { Rejected, type LookupContext, type LookupResult, type PerformContext } from '#worker';
+import { any, checkOptions, invalidOption, isName, isText } from '#worker/core';
+import { definitionOf, effectsOf, mustNameTools, policyIn, type ToolPolicy } from '../policy.js';
+import { callTool } from '../tool-call.js';
+import { Connection, type Endpoint } from './connection.js';
+import { textOf } from './content.js';
+import { backings, type Backing, type McpResult, type McpServer } from './server.js';
+
+type Input = Record<string, unknown>;
+
+export interface McpToolPolicy extends Omit<
+  ToolPolicy<Input, McpResult>,
+  'perform' | 'lookup' | 'gateway' | 'fromAnswer'
+> {
+  /** As an effect's lookup. `callTool` asks the same server, and sends no key. */
+  readonly lookup?: (
+    input: Input,
+    context: LookupContext & { callTool: (tool: string, input?: Input) => Promise<McpResult> },
+  ) => LookupResult<unknown> | Promise<LookupResult<unknown>>;
+  /** Whether this result, which has `isError`, means that nothing was done. Then the call fails; otherwise it is UNKNOWN. */
+  readonly isRejection?: (result: McpResult) => boolean;
+}
+
+export interface McpOptions extends Endpoint {
+  /** Begins the types of its effects, as in `files.write_file`. Keep it the same across deploys. */
+  name: string;
+  /** Believe the server's `readOnlyHint` and `idempotentHint`. Default false. */
+  trustAnnotations?: boolean;
+  /** By tool name. They come before the annotations. */
+  policies?: Readonly<Record<string, McpToolPolicy>>;
+}
+
+const OPTIONS = {
+  name: isName,
+  command: isText,
+  args: any,
+  env: any,
+  cwd: isText,
+  url: any,
+  headers: any,
+  trustAnnotations: (value: unknown) => (typeof value === 'boolean' ? undefined : 'true or false'),
+  policies: any,
+};
+
+/** The hint names no window. A repeat that comes much later could undo what was done in between. */
+const IDEMPOTENT_FOR_MS = 3_600_000;
+
+/**
+ * Connects to an MCP server and makes each of its tools an effect. **A call whose outcome is in doubt is not sent
+ * again,** unless the tool's policy or a trusted annotation gives grounds.
+ *
+ * @throws HandbackError MCP_UNREACHABLE or INVALID_OPTION
+ */
+export async function connectMcp(options: McpOptions): Promise<McpServer> {
+  checkOptions('connectMcp', options, OPTIONS, ['name']);
+  if (!options.command === !options.url) throw invalidOption('connectMcp needs either "command" or "url".');
+  const connection = new Connection(options.name, options);
+  try {
+    return serverOf(connection, await connection.listTools(), options);
+  } catch (error) {
+    await connection.close();
+    throw error;
+  }
+}
+
+function serverOf(connection: Connection, tools: Tool[], options: McpOptions): McpServer {
+  const names = tools.map(({ name }) => name);
+  mustNameTools(options.policies ?? {}, names);
+  const backed = new Map(tools.map((tool) => [tool.name, backingOf(connection, tool, options)]));
+  const server: McpServer = {
+    tools,
+    effects: effectsOf(Object.fromEntries([...backed].map(([tool, { policy }]) => [tool, policy]))),
+    async call(run, name, tool, input = {}) {
+      if (!backed.has(tool))
+        throw invalidOption(`MCP server "${options.name}" has no tool "${tool}". It has: ${names.join(', ')}.`);
+      const { policy, read } = backed.get(tool)!;
+      const execute = (signal: AbortSignal) => read(input, signal);
+      return (await callTool(run, name, {
+        tool,
+        policy,
+        definition: definitionOf(tool, policy),
+        input,
+        execute,
+      })) as McpResult;
+    },
+    close: () => connection.close(),
+  };
+  backings.set(server, backed);
+  return server;
+}
+
+function backingOf(connection: Connection, tool: Tool, options: McpOptions): Backing {
+  const { lookup, isRejection, ...given } = policyIn(options.policies ?? {}, tool.name) ?? {};
+  const hints = options.trustAnnotations ? tool.annotations : undefined;
+  const name = `${options.name}.${tool.name}`;
+  const readOnly = given.readOnly ?? (hints?.readOnlyHint === true && !lookup);
+
+  async function read(input: unknown, signal?: AbortSignal): Promise<McpResult> {
+    if (!readOnly) throw invalidOption(`${name} is not read-only, so only a durable agent may call it.`);
+    const result = await connection.callTool({ name: tool.name, arguments: input as Input }, signal);
+    if (result.isError) throw new Error(textOf(result));
+    return result;
+  }
+  if (readOnly) return { policy: { name, ...given, readOnly }, read };
+
+  const faultIn = inputCheckOf(tool);
+  async function perform(input: Input, { key, token, attempt, signal }: PerformContext): Promise<McpResult> {
+    const fault = await faultIn(input);
+    if (fault) throw new Rejected(`Invalid input for ${tool.name}: ${fault}`, { code: 'INVALID_INPUT' });
+    const _meta = { 'dev.handback/key': key, 'dev.handback/token': token, 'dev.handback/attempt': attempt };
+    const result = await connection.callTool({ name: tool.name, arguments: input, _meta }, signal);
+    // A server also sets `isError` when its own upstream timed out, or when it failed halfway.
+    if (result.isError) throw isRejection?.(result) ? new Rejected(textOf(result)) : new Error(textOf(result));
+    return result;
+  }
+  const policy: ToolPolicy<Input> = {
+    name,
+    dedupWindowMs: hints?.idempotentHint ? IDEMPOTENT_FOR_MS : undefined,
+    ...given,
+    perform,
+    lookup:
+      lookup &&
+      ((input, context) =>
+        lookup(input, {
+          ...context,
+          callTool: (other, its = {}) => connection.callTool({ name: other, arguments: its }, context.signal),
+        })),
+  };
+  return { policy, read };
+}
+
+/** A server reports bad input with `isError`, which proves nothing. Caught here, it is a failure that a model can mend. */
+function inputCheckOf({ inputSchema }: Tool): (input: unknown) => Promise<string | undefined> {
+  let schema: ReturnType<typeof fromJsonSchema> | undefined;
+  return async (input) => {
+    try {
+      schema ??= fromJsonSchema(inputSchema as Parameters<typeof fromJsonSchema>[0]);
+    } catch {
+      // A schema that cannot be compiled leaves the check to the server.
+      return undefined;
+    }
+    const { issues } = await schema['~standard'].validate(input);
+    return issues?.map(({ message }) => message).join('; ');
+  };
+}

@@ -1,0 +1,47 @@
+// What the frameworks' adapters know of an MCP server. They must load without the MCP client package.
+import { HandbackError } from '#protocol';
+import type { Run } from '#worker';
+import type { AnyEffect } from '#worker/core';
+import type { ToolPolicy } from '../policy.js';
+
+/** What `tools/call` answers. */
+export interface McpResult {
+  content: ({ type: string } & Record<string, unknown>)[];
+  structuredContent?: unknown;
+  isError?: boolean;
+}
+
+export interface McpServer {
+  /** As the server listed them when it was connected. */
+  readonly tools: readonly { name: string; description?: string; inputSchema: Record<string, unknown> }[];
+  /** For a worker's `effects`. */
+  readonly effects: readonly AnyEffect[];
+  /**
+   * Calls a tool from a handler, as the effect or step with this name, after any approval that its policy asks for.
+   *
+   * @throws EffectFailed, StepFailed for a read-only tool, or an error named NotApproved
+   */
+  call(run: Run, name: string, tool: string, input?: Record<string, unknown>): Promise<McpResult>;
+  /** Ends the connection, and a stdio server with it. Call it after the worker has drained. */
+  close(): Promise<void>;
+}
+
+export interface Backing {
+  policy: ToolPolicy;
+  /** Makes a call of a read-only tool. */
+  read: (input: unknown, signal?: AbortSignal) => Promise<McpResult>;
+}
+
+export const backings = new WeakMap<McpServer, ReadonlyMap<string, Backing>>();
+
+/** A key, not a weak map, so that it survives `{ ...tool, description }`. */
+const POLICY = Symbol('policy of an MCP tool');
+
+/** `mark` goes into a framework's tool, and `read` is its `execute`, which only a read-only tool ever reaches. */
+export function backedBy(server: McpServer, tool: string): { mark: object; read: Backing['read'] } {
+  const backing = backings.get(server)?.get(tool);
+  if (!backing) throw new HandbackError('INVALID_OPTION', 'mcpTools needs the server that connectMcp gave.');
+  return { mark: { [POLICY]: backing.policy }, read: backing.read };
+}
+
+export const policyOfMcpTool = (tool: object): ToolPolicy | undefined => (tool as { [POLICY]?: ToolPolicy })[POLICY];

@@ -1,0 +1,61 @@
+import { defineEffect, NotApplied, type EffectDefinition } from '#worker';
+import { checkOptions, invalidOption, isWhole, type AnyEffect } from '#worker/core';
+
+/**
+ * How a tool's calls are made. Without one, a call is an effect that is never sent twice. The fields of an effect's
+ * definition all apply, and a whole definition from `defineEffect` is a policy too: its `perform` replaces `execute`.
+ */
+// eslint-disable-next-line @typescript-eslint/no-explicit-any -- a record holds the policies of many tools
+export interface ToolPolicy<Input = any, Output = any> extends Partial<EffectDefinition<Input, Output>> {
+  /** It changes nothing, so a call is a step: it may run twice, and what it throws goes to the model. */
+  readonly readOnly?: boolean;
+  /** Whether a call waits for a person. By default, what the tool's own `needsApproval` says. */
+  readonly needsApproval?: boolean | ((input: Input) => boolean | Promise<boolean>);
+  /** How long it waits. Default: a day. */
+  readonly approvalTimeoutMs?: number;
+}
+
+/** By tool name. */
+export type ToolPolicies = Readonly<Record<string, ToolPolicy>>;
+
+const OWN_FIELDS = {
+  readOnly: (value: unknown) => (typeof value === 'boolean' ? undefined : 'true or false'),
+  needsApproval: (value: unknown) =>
+    typeof value === 'boolean' || typeof value === 'function' ? undefined : 'true, false or a function',
+  approvalTimeoutMs: isWhole(1),
+};
+
+function performedByTheTool(): never {
+  throw new NotApplied('This definition only looks calls up. The tool itself makes them.');
+}
+
+/** Checks the policy, and gives the effect that the tool's calls are. */
+export function definitionOf(tool: string, policy: ToolPolicy): AnyEffect {
+  const { readOnly, needsApproval, approvalTimeoutMs, ...effect } = policy;
+  checkOptions(`The policy of "${tool}"`, { readOnly, needsApproval, approvalTimeoutMs }, OWN_FIELDS);
+  if (readOnly && (effect.perform ?? effect.lookup))
+    throw invalidOption(`Tool "${tool}" is read-only, so it has no use for "perform" or "lookup". Remove one of them.`);
+  try {
+    return defineEffect({ name: tool, perform: performedByTheTool, ...effect });
+  } catch (error) {
+    const message = (error as Error).message.replace(/^defineEffect/, `The policy of "${tool}"`);
+    throw invalidOption(message.replace('It has: ', `It has: ${Object.keys(OWN_FIELDS).join(', ')}, `));
+  }
+}
+
+/** For a worker's `effects`, so that it can look up these tools' calls before it has made one. */
+export const effectsOf = (policies: ToolPolicies): AnyEffect[] =>
+  Object.entries(policies).flatMap(([tool, policy]) => {
+    const definition = definitionOf(tool, policy);
+    return policy.readOnly ? [] : [definition];
+  });
+
+export const policyIn = <Policy>(policies: Readonly<Record<string, Policy>>, tool: string): Policy | undefined =>
+  Object.hasOwn(policies, tool) ? policies[tool] : undefined;
+
+/** A misspelt name would leave its tool without its approval or its lookup. */
+export function mustNameTools(policies: object, tools: readonly string[]): void {
+  const stray = Object.keys(policies).find((name) => !tools.includes(name));
+  if (stray !== undefined)
+    throw invalidOption(`There is a policy for "${stray}", but no such tool. The tools are: ${tools.join(', ')}.`);
+}

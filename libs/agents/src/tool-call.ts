@@ -1,0 +1,87 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { APPROVAL_PREFIX, asStored, digestOf, HandbackError, type ApprovalAnswer } from '#protocol';
+import { EffectFailed, ResultNotStored, SignalTimeout, type PerformContext, type Run } from '#worker';
+import { RunHandle, type AnyEffect } from '#worker/core';
+import type { ToolPolicy } from './policy.js';
+
+export interface ToolCall {
+  tool: string;
+  policy: ToolPolicy;
+  definition: AnyEffect;
+  input: unknown;
+  /** What the framework's own tool says. The policy comes first. */
+  needsApproval?: boolean | (() => boolean | PromiseLike<boolean>);
+  execute: (signal: AbortSignal) => unknown;
+  /** An earlier pass went on without making it, so it is too late to. */
+  wasPassedOver?: boolean;
+}
+
+/** The tool did not run. The message is for the model. */
+export class NotApproved extends Error {
+  override name = 'NotApproved';
+}
+
+const DEFAULT_APPROVAL_TIMEOUT_MS = 24 * 3_600_000;
+const performing = new AsyncLocalStorage<PerformContext>();
+
+/** Inside a tool's `execute`: the call's idempotency key, token and attempt, and its `fetch`. */
+export function currentEffect(): PerformContext {
+  const context = performing.getStore();
+  if (context) return context;
+  throw new HandbackError(
+    'NO_CURRENT_EFFECT',
+    'currentEffect() works only while Handback runs a tool that is not read-only. Check that the agent is durable.',
+  );
+}
+
+/** Makes the call, under this name, once it has any approval that it needs. */
+export async function callTool(run: Run, name: string, call: ToolCall): Promise<unknown> {
+  const { policy, definition, input, execute } = call;
+  await mustBeApproved(run, name, call);
+  if (policy.readOnly) {
+    const { timeoutMs, maxAttempts, retryDelayMs } = policy;
+    return run.step(name, ({ signal }) => execute(signal), { timeoutMs, maxAttempts, retryDelayMs });
+  }
+  if (call.wasPassedOver) throw new Error('The call was not made.');
+  const perform = (_stored: unknown, context: PerformContext) => performing.run(context, execute, context.signal);
+  return run.effect(name, policy.perform ? definition : { ...definition, perform }, input);
+}
+
+/** The same, with the outcome as a model should hear it. */
+export async function callToolForModel(run: Run, name: string, call: ToolCall): Promise<unknown> {
+  try {
+    return await callTool(run, name, call);
+  } catch (error) {
+    // Shown an error, the model would make the call again.
+    if (error instanceof ResultNotStored)
+      return 'The call succeeded, but its result could not be stored. Do not repeat it.';
+    if (error instanceof EffectFailed)
+      throw new EffectFailed(error.code, error.message.replace(`Effect "${name}" failed: `, ''));
+    throw error;
+  }
+}
+
+async function mustBeApproved(run: Run, name: string, call: ToolCall): Promise<void> {
+  const { tool, input, policy } = call;
+  const own = policy.needsApproval;
+  const needsApproval = typeof own === 'function' ? () => own(input) : (own ?? call.needsApproval);
+  const details = asStored({ tool, input }, `input of "${tool}"`);
+  // With the digest in its name, an answer is worth nothing to a call of another tool or with other input.
+  const signal = `${APPROVAL_PREFIX}${name}:${digestOf(details)}`;
+  // What the record shows comes before what the code says now: a deploy must not turn a refusal into a call.
+  if (!RunHandle.wasBegun(run, signal)) {
+    if (!needsApproval || RunHandle.wasBegun(run, name)) return;
+    if (call.wasPassedOver) throw new Error('The call was not made.');
+    const ask = `${name}:needs-approval`;
+    if (needsApproval !== true && !(await run.step(ask, async () => Boolean(await needsApproval())))) return;
+  }
+  const timeoutMs = policy.approvalTimeoutMs ?? DEFAULT_APPROVAL_TIMEOUT_MS;
+  const answer = await run
+    .waitForSignal<Partial<ApprovalAnswer> | null | undefined>(signal, { timeoutMs, details })
+    .catch((error: unknown) => {
+      if (error instanceof SignalTimeout) return { approved: false, reason: 'Nobody answered in time.' };
+      throw error;
+    });
+  if (answer?.approved === true) return;
+  throw new NotApproved(`The call was not approved, and was not made. ${answer?.reason ?? ''}`.trim());
+}

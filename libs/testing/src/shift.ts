@@ -1,0 +1,218 @@
+import { lastAttempt, loseWorker, type Effect, type LookupAnswer, type Recorded } from '#domain';
+import { Link, toFailure, type Call, type ChannelListener, type Reply, type RequestOf, type wire } from '#protocol';
+import { deferred } from '#runtime';
+import type { Run } from '#worker';
+import { settingsOf, WorkerCore, type AnyEffect } from '#worker/core';
+import type { Clock } from './clock.js';
+import { open, pack, timeOf, type MemoryPool } from './memory-pool.js';
+import { effectsFor, faked, type Boundary, type Interruption, type TestOptions } from './options.js';
+
+export const RUN_TYPE = 'test';
+const LOOKUP_TIMEOUT_MS = 10_000;
+
+export interface Scene {
+  pool: MemoryPool;
+  clock: Clock;
+  options: TestOptions;
+  handler: (run: Run, input: never) => unknown;
+  warnings: Set<string>;
+  /** What to do to the worker here. `id` tells boundaries apart. */
+  interruptionAt(boundary: Boundary, id: string): Interruption | undefined;
+}
+
+/** The life of one real worker core, over a link in memory: it makes one pass over the run, or one lookup. */
+export class Shift {
+  private readonly core: WorkerCore;
+  private readonly ended = deferred();
+  private readonly polls: Call[] = [];
+  private listener?: ChannelListener;
+  private answer?: LookupAnswer;
+  private takesRun: boolean;
+  private wasInterrupted = false;
+  private isKilled = false;
+  private isOver = false;
+  /** Steps, effects and sleeps that the handler waits for, and how many of them are in the user's own code. */
+  private openCalls = 0;
+  private working = 0;
+  private activity = 0;
+
+  /** With `question`, it looks that effect up and claims nothing. */
+  constructor(
+    private readonly scene: Scene,
+    private question?: Effect,
+  ) {
+    const { clock, options, handler } = scene;
+    const link = new Link({
+      addresses: ['memory'],
+      idleMs: Infinity,
+      // Nothing is lost on this link, so it needs no pings.
+      runtime: { ...clock, after: () => () => {} },
+      dial: (_address, listener) => {
+        this.listener = listener;
+        return { send: (batch) => (JSON.parse(batch) as Call[]).forEach((call) => this.serve(call)), close() {} };
+      },
+    });
+    const runs = { [RUN_TYPE]: (run: Run, input: unknown) => handler(this.watched(run), input as never) };
+    const logger = { warn: (message: string) => void scene.warnings.add(message) };
+    const settings = settingsOf({ runs, effects: effectsFor(options), logger, concurrency: 1, drainMs: 3_600_000 });
+    this.core = new WorkerCore(settings, link, clock);
+    this.takesRun = !question;
+  }
+
+  /** Resolves, with the answer of a lookup, when the worker is gone and nothing of it is left running. */
+  async work(): Promise<LookupAnswer | undefined> {
+    const { pool, clock } = this.scene;
+    pool.onEvent = (event) => this.react(event);
+    this.core.run().then(this.ended.resolve, this.ended.reject);
+    try {
+      await this.ended.promise;
+      return this.answer;
+    } finally {
+      pool.onEvent = undefined;
+      this.isKilled = this.isOver = true;
+      clock.cancelAll();
+    }
+  }
+
+  private serve(call: Call): void {
+    const [id, method, request] = call;
+    if (this.isKilled) return;
+    if (method === 'ClaimLookups' && this.question) {
+      this.reply([id, { lookups: [lookupOf(this.question)] }]);
+      this.question = undefined;
+      return;
+    }
+    if (method === 'ClaimLookups' || (method === 'ClaimRuns' && !this.takesRun)) return void this.polls.push(call);
+    if (method === 'ClaimRuns') this.takesRun = false;
+    if (method === 'AnswerLookup') {
+      const answer = request as RequestOf<'AnswerLookup'>;
+      this.answer = { ...answer, result: pack(answer.result) } as LookupAnswer;
+      return this.core.drain();
+    }
+    // The handler was too quick for the drain. The next pass must still be made to replay its last call.
+    const asked = method === 'CompleteRun' && this.wasInterrupted ? 'HandBack' : method;
+    try {
+      this.reply([id, this.scene.pool.answer(asked as never, request as object)]);
+    } catch (error) {
+      const { code, message: detail } = toFailure(error);
+      this.reply([id, null, { code, detail } as wire.Problem]);
+    }
+    if (method === 'DrainWorker')
+      for (const [poll] of this.polls.splice(0)) this.reply([poll, { claims: [], lookups: [] }]);
+  }
+
+  private reply(reply: Reply): void {
+    if (this.isKilled) return;
+    this.listener!.onBatch(JSON.stringify([reply]));
+    this.whenQuiet();
+  }
+
+  private react(event: Recorded): void {
+    const { state } = this.scene.pool;
+    switch (event.type) {
+      case 'StepRecorded':
+      case 'WaitStarted':
+        return this.reach({ name: event.name, at: 'recorded' });
+      case 'CheckpointSaved':
+        return this.reach({ name: 'checkpoint', at: 'recorded' }, event.digest);
+      case 'EffectIntended':
+        return this.reach({ name: state.effects.get(event.key)!.name, at: 'intended' });
+      case 'EffectSucceeded':
+      case 'EffectFailed':
+        return this.reach({ name: state.effects.get(event.key)!.name, at: 'recorded' });
+      case 'ClaimEnded':
+      case 'RunCompleted':
+      case 'RunFailed':
+      case 'RunAttemptFailed':
+        return this.isKilled ? undefined : this.core.drain();
+      default:
+    }
+  }
+
+  private reach(boundary: Boundary, id = boundary.name): void {
+    if (this.isKilled) return;
+    const interruption = this.scene.interruptionAt(boundary, `${boundary.at} ${id}`);
+    this.wasInterrupted ||= interruption !== undefined;
+    if (interruption === 'hand-back') this.core.drain();
+    this.isKilled = interruption === 'kill';
+    this.whenQuiet();
+  }
+
+  /** Once nothing has happened for a few turns of the event loop, the worker waits only for time, or is dead. */
+  private whenQuiet(): void {
+    const { clock, pool } = this.scene;
+    const seen = ++this.activity;
+    const act = () => {
+      if (seen !== this.activity || this.working > 0 || this.isOver) return;
+      if (this.isKilled) {
+        // The requests that it had sent have landed by now.
+        pool.execute(loseWorker, { workerId: this.core.id!, reason: 'disconnected' });
+        this.ended.resolve();
+      } else if (this.openCalls > 0) {
+        clock.fireNext();
+        this.whenQuiet();
+      }
+    };
+    clock.soon(() => clock.soon(() => clock.soon(act)));
+  }
+
+  /** Puts fakes in, and counts the calls, so that time is skipped only through the SDK's own pauses. */
+  private watched(run: Run): Run {
+    const [step, effect, sleep] = [run.step.bind(run), run.effect.bind(run), run.sleep.bind(run)];
+    const counted = <T>(call: Promise<T>) => {
+      this.openCalls++;
+      return call.finally(() => this.openCalls--);
+    };
+    const withFake = (name: string, real: AnyEffect): AnyEffect => {
+      if (typeof real?.perform !== 'function') return real;
+      const definition = faked(real, this.scene.options);
+      const perform: AnyEffect['perform'] = (input, context) =>
+        this.busy(context.signal, () => definition.perform(input, context)).finally(() => {
+          if (!context.signal.aborted) this.reach({ name, at: 'performed' });
+        });
+      return { ...definition, perform };
+    };
+    run.signal.addEventListener('abort', () => (this.openCalls = -Infinity));
+    run.step = (name, work, options) =>
+      counted(step(name, typeof work === 'function' ? (it) => this.busy(it.signal, () => work(it)) : work, options));
+    run.effect = (name, definition, input, options) =>
+      counted(effect(name, withFake(name, definition), input, options));
+    run.sleep = (name, durationMs) => counted(sleep(name, durationMs));
+    return run;
+  }
+
+  private async busy<T>(signal: AbortSignal, work: () => T | Promise<T>): Promise<T> {
+    if (this.isKilled) return new Promise(() => {});
+    const done = deferred();
+    this.working++;
+    signal.addEventListener('abort', () => done.resolve());
+    void done.promise.then(() => {
+      this.working--;
+      this.whenQuiet();
+    });
+    try {
+      return await work();
+    } finally {
+      done.resolve();
+    }
+  }
+}
+
+function lookupOf(effect: Effect): wire.Lookup {
+  const { key, runId, name, type, session, attempts } = effect;
+  const [input, firstIntentAt, { token }] = [open(effect.input), timeOf(attempts[0]!.at)!, lastAttempt(effect)];
+  const attempt = attempts.length;
+  return {
+    lookupId: key,
+    key,
+    runId,
+    name,
+    type,
+    session,
+    input,
+    attempt,
+    token,
+    firstIntentAt,
+    timeoutMs: LOOKUP_TIMEOUT_MS,
+  };
+}

@@ -1,0 +1,232 @@
+import * as domain from '#domain';
+import { approvalsAmong, checkedAnswer, digestOf, HandbackError, type Approval, type ApprovalAnswer } from '#protocol';
+import type { Run } from '#worker';
+import { invalidOption } from '#worker/core';
+import { Clock } from './clock.js';
+import { MemoryPool, open, pack, timeOf } from './memory-pool.js';
+import { checkTestOptions, effectsFor, type Boundary, type Interruption, type TestOptions } from './options.js';
+import { RUN_TYPE, Shift, type Scene } from './shift.js';
+
+export interface TestEffect {
+  name: string;
+  type: string;
+  key: string;
+  state: domain.EffectState;
+  attempts: number;
+  input: unknown;
+  result: unknown;
+}
+
+const MAX_PASSES = 2000;
+
+/**
+ * Runs a handler with no server, on the real worker SDK and under the control plane's own rules. Resolves when the
+ * run has ended or can go no further. Back-offs and pauses of up to a second are skipped.
+ */
+export function testRun<Input, Output>(
+  handler: (run: Run, input: Input) => Output,
+  input?: Input,
+  options: TestOptions = {},
+): Promise<TestRun<Awaited<Output>>> {
+  return TestRun.start(handler, input, options);
+}
+
+/** Each method resolves when the run is at rest again. Between them nothing runs, so there is nothing to close. */
+export class TestRun<Output> {
+  readonly id: string;
+  /** How often the handler has been started. */
+  passes = 0;
+  readonly #scene: Scene;
+  readonly #reached = new Set<string>();
+  #resting = Promise.resolve();
+  #wasKilled = false;
+
+  private constructor(handler: Scene['handler'], options: TestOptions) {
+    const clock = new Clock(options.now?.getTime() ?? Date.now());
+    const interruptionAt = (boundary: Boundary, id: string) => this.#interruptionAt(boundary, id);
+    this.id = options.runId ?? 'test-run';
+    this.#scene = { handler, options, clock, pool: new MemoryPool(clock), warnings: new Set(), interruptionAt };
+  }
+
+  static async start<Output>(
+    handler: Scene['handler'],
+    input: unknown,
+    options: TestOptions,
+  ): Promise<TestRun<Output>> {
+    if (typeof handler !== 'function')
+      throw invalidOption('testRun needs a handler, as in testRun(runs.support, input).');
+    checkTestOptions(options);
+    const run = new TestRun<Output>(handler, options);
+    const { maxAttempts } = options;
+    const command = { runId: run.id, type: RUN_TYPE, input: pack(input), inputDigest: digestOf(input), maxAttempts };
+    await run.#give(domain.submitRun, command);
+    return run;
+  }
+
+  get state(): domain.RunState {
+    return this.#run.state;
+  }
+
+  /** @throws HandbackError that says where the run stands, unless it has completed */
+  get output(): Output {
+    const { state, output, error, hold } = this.#run;
+    if (state === 'COMPLETED') return open(output) as Output;
+    const why = hold?.detail ?? (state === 'WAITING' ? `It waits for ${this.waitingFor.join(', ')}.` : error?.message);
+    throw new HandbackError(`RUN_${state}`, `The run is ${state}, so it has no output. ${[why, ...this.warnings].join(' ')}`);
+  }
+
+  get error(): domain.Failure | undefined {
+    return this.#run.error;
+  }
+
+  /** `sleep:NAME`, `signal:NAME`, or `effect:NAME` for one that is UNKNOWN. */
+  get waitingFor(): string[] {
+    return [
+      ...(this.#run.waitingFor ?? []),
+      ...[...this.#scene.pool.state.unknown].map(({ name }) => `effect:${name}`),
+    ];
+  }
+
+  /** In the order of their first intents. */
+  get effects(): TestEffect[] {
+    return [...this.#journal.effects.values()].map(({ name, type, key, state, attempts, input, receipt }) => {
+      return { name, type, key, state, attempts: attempts.length, input: open(input), result: open(receipt?.result) };
+    });
+  }
+
+  /** What its workers would have logged, each line once. */
+  get warnings(): string[] {
+    return [...this.#scene.warnings];
+  }
+
+  get progress(): unknown[] {
+    return [...this.#journal.progress.values()].map(({ value }) => open(value));
+  }
+
+  get approvals(): Approval[] {
+    const waits = domain.openWaitsOf(this.#scene.pool.state, this.#run, this.#scene.clock.now());
+    return approvalsAmong(
+      waits.map(({ name, details, until }) => ({ runId: this.id, name, details: open(details), until: timeOf(until) })),
+    );
+  }
+
+  async signal(name: string, value?: unknown): Promise<void> {
+    return this.#give(domain.sendSignal, { runId: this.id, name, value: pack(value), digest: digestOf(value) });
+  }
+
+  async answer({ name }: Pick<Approval, 'name'>, answer: ApprovalAnswer): Promise<void> {
+    return this.signal(name, checkedAnswer(answer));
+  }
+
+  cancel(): Promise<void> {
+    return this.#give(domain.cancelRun, { runId: this.id });
+  }
+
+  /** Settles the UNKNOWN effect with this name, as an operator would. */
+  async resolve(name: string, verdict: 'succeeded' | 'failed' | 'retry', result?: unknown): Promise<void> {
+    const effect = this.#journal.effects.get(name);
+    if (!effect) throw invalidOption(`The run has no effect "${name}". See its "effects".`);
+    const about = {
+      key: effect.key,
+      attempt: effect.attempts.length,
+      operator: 'test',
+      reason: 'Resolved by the test.',
+    };
+    return this.#give(domain.resolveEffect, { ...about, verdict, result: pack(result) });
+  }
+
+  /** Moves the clock on, through every sleep and timeout that falls due, and looks UNKNOWN effects up again. */
+  skipTime(durationMs: number): Promise<void> {
+    const { clock, pool } = this.#scene;
+    return this.#inTurn(async () => {
+      if (!(Number.isFinite(durationMs) && durationMs >= 0))
+        throw invalidOption('skipTime needs a number of milliseconds.');
+      const end = clock.now() + durationMs;
+      for (let isDue = true; isDue; await this.#comeToRest()) {
+        const wakeAt = domain.wakeTimeOf(pool.state, this.#run) ?? Infinity;
+        isDue = wakeAt <= end;
+        this.#wakeAt(Math.min(wakeAt, end));
+      }
+    });
+  }
+
+  get #run(): domain.Run {
+    return this.#scene.pool.state.runs.get(this.id)!;
+  }
+
+  get #journal() {
+    return this.#scene.pool.state.journals.get(this.id)!;
+  }
+
+  #give<C>(rule: domain.Rule<C, unknown>, command: C): Promise<void> {
+    return this.#inTurn(() => {
+      this.#scene.pool.execute(rule, command);
+      return this.#comeToRest();
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    const done = this.#resting.then(work);
+    this.#resting = done.catch(() => {});
+    return done;
+  }
+
+  async #comeToRest(): Promise<void> {
+    const { pool } = this.#scene;
+    const asked = new Set<string>();
+    const attemptOf = ({ key, attempts }: domain.Effect) => `${key} ${attempts.length}`;
+    for (const limit = this.passes + MAX_PASSES; this.passes < limit;) {
+      const { state, resumeAt } = this.#run;
+      const unknown = [...pool.state.unknown].find((effect) => !asked.has(attemptOf(effect)));
+      if (unknown) {
+        asked.add(attemptOf(unknown));
+        await this.#reconcile(unknown);
+      } else if (state === 'PENDING') {
+        this.passes++;
+        await new Shift(this.#scene).work();
+      } else if (state === 'QUARANTINED' && this.#wasKilled) {
+        pool.execute(domain.releaseRun, { runId: this.id, operator: 'test', reason: 'The test killed its workers.' });
+      } else if (state === 'WAITING' && resumeAt !== undefined) {
+        this.#wakeAt(Math.min(resumeAt, domain.wakeTimeOf(pool.state, this.#run)!));
+      } else return;
+    }
+    throw new HandbackError(
+      'RUN_NEVER_RESTS',
+      `The handler was started ${MAX_PASSES} times and still goes on. Check that its calls have the same names in every pass.`,
+    );
+  }
+
+  async #reconcile(effect: domain.Effect): Promise<void> {
+    const { pool, clock, options } = this.#scene;
+    const canLookUp = effectsFor(options).some(({ name, lookup }) => name === effect.type && lookup);
+    if (!canLookUp && effect.policy.hasLookup) return;
+    const { at } = domain.lastAttempt(effect);
+    const settlesAt = at + domain.settlesAfterMs(effect);
+    const attemptAgeMs = clock.now() - at;
+    const answer = canLookUp ? await new Shift(this.#scene, effect).work() : undefined;
+    pool.execute(domain.recordLookup, { key: effect.key, attempt: effect.attempts.length, attemptAgeMs, answer });
+    if (
+      effect.state !== 'UNKNOWN' ||
+      answer?.status !== 'absent' ||
+      settlesAt === Infinity ||
+      at + attemptAgeMs >= settlesAt
+    )
+      return;
+    clock.skipTo(settlesAt);
+    return this.#reconcile(effect);
+  }
+
+  #wakeAt(time: number): void {
+    this.#scene.clock.skipTo(time);
+    this.#scene.pool.execute(domain.wakeRun, { runId: this.id });
+  }
+
+  #interruptionAt(boundary: Boundary, id: string): Interruption | undefined {
+    if (this.#reached.has(id)) return undefined;
+    this.#reached.add(id);
+    const { interrupt } = this.#scene.options;
+    const interruption = (typeof interrupt === 'function' ? interrupt(boundary) : interrupt) || undefined;
+    this.#wasKilled ||= interruption === 'kill';
+    return interruption;
+  }
+}
