@@ -20,7 +20,7 @@ const MAY_IMPORT = {
   'libs/drill': ['runtime', 'protocol', 'client', 'worker'],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
-  'libs/agents': ['protocol', 'worker'],
+  'libs/agents': ['protocol', 'worker', 'fence'],
   'libs/testing': ['runtime', 'domain', 'protocol', 'worker'],
   'apps/control-plane': [
     'runtime',

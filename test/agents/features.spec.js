@@ -42,7 +42,11 @@ describe('ai-sdk', () => {
     const prepareStep = (step) => ({ model: step.stepNumber === 0 ? step.model : other });
     const policies = { act: defineEffect({ name: 'service.act', perform: () => 'acted' }) };
     const settings = { model, tools: act(), prepareStep, prompt: 'Go.', stopWhen: stepCountIs(5) };
-    const run = await testRun(async (run) => (await generateText(durable(run, settings, { policies }))).text, undefined, { interrupt });
+    const run = await testRun(
+      async (run) => (await generateText(durable(run, settings, { policies }))).text,
+      undefined,
+      { interrupt },
+    );
     expect(run.output).toBe('Done.');
     expect(run.effects).toMatchObject([{ type: 'service.act', result: 'acted' }]);
     expect([model, other].map(({ doGenerateCalls }) => doGenerateCalls.length)).toEqual([1, 1]);
@@ -69,11 +73,21 @@ describe('openai-agents', () => {
   setTracingDisabled(true);
   setTraceProcessors([]);
   const calling = (name) => ({ type: 'function_call', callId: 'call', name, arguments: '{}' });
-  const done = { type: 'message', role: 'assistant', status: 'completed', content: [{ type: 'output_text', text: 'Done.' }] };
-  const modelSaying = (...items) => ({ left: items, getResponse: async () => ({ usage: new Usage(), output: [items.shift()] }) });
+  const done = {
+    type: 'message',
+    role: 'assistant',
+    status: 'completed',
+    content: [{ type: 'output_text', text: 'Done.' }],
+  };
+  const modelSaying = (...items) => ({
+    left: items,
+    getResponse: async () => ({ usage: new Usage(), output: [items.shift()] }),
+  });
   const act = { name: 'act', description: '', parameters: z.object({}), execute: () => 'acted' };
   const play = (agent, config, options) =>
-    testRun(async (run) => (await new DurableRunner(run, config).run(agent, 'Go.', options)).finalOutput, undefined, { interrupt });
+    testRun(async (run) => (await new DurableRunner(run, config).run(agent, 'Go.', options)).finalOutput, undefined, {
+      interrupt,
+    });
 
   it("follows handoffs, in a ring, and keeps the agents' listeners", async () => {
     const model = modelSaying(calling('transfer_to_b'), calling('act'), calling('transfer_to_a'), done);
@@ -98,12 +112,22 @@ describe('openai-agents', () => {
   it('runs another agent as a read-only tool, once', async () => {
     const inner = new Agent({ name: 'inner', model: modelSaying(done) });
     const ask = { ...calling('inner'), arguments: '{"input":"Well?"}' };
-    const agent = new Agent({ name: 'a', model: modelSaying(ask), tools: [inner.asTool({})], toolUseBehavior: 'stop_on_first_tool' });
+    const agent = new Agent({
+      name: 'a',
+      model: modelSaying(ask),
+      tools: [inner.asTool({})],
+      toolUseBehavior: 'stop_on_first_tool',
+    });
     expect((await play(agent, { policies: { inner: { readOnly: true } } })).output).toBe('Done.');
   });
 
   it.each([
-    ["the framework's own tool", { tools: [frameworkTool(act)] }, {}, 'Make it with "tool" from handback/openai-agents'],
+    [
+      "the framework's own tool",
+      { tools: [frameworkTool(act)] },
+      {},
+      'Make it with "tool" from handback/openai-agents',
+    ],
     ["the framework's own MCP servers", { mcpServers: [{}] }, {}, 'Connect with handback/mcp'],
     ['a local shell', { tools: [{ type: 'shell', name: 'shell', shell: {} }] }, {}, 'Offer it as a function tool'],
     ['a session', {}, { session: {} }, 'Load the history in a step'],

@@ -47,7 +47,8 @@ async function loadOpenAiAgents() {
         name,
         description: name,
         parameters: schema,
-        needsApproval: typeof needsApproval === 'function' ? async (_context, input) => needsApproval(input) : needsApproval,
+        needsApproval:
+          typeof needsApproval === 'function' ? async (_context, input) => needsApproval(input) : needsApproval,
         ...rest,
       }),
     );

@@ -50,7 +50,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
   });
 
   it('keeps two calls of one turn apart though they share an id and an input', async () => {
-    const { run, model } = await play(saying({ calls: [book(1, 'same'), book(1, 'same')] }), { interrupt: 'hand-back' });
+    const { run, model } = await play(saying({ calls: [book(1, 'same'), book(1, 'same')] }), {
+      interrupt: 'hand-back',
+    });
     expect(run.effects.map((effect) => effect.name)).toEqual(['agent/1/1', 'agent/1/2']);
     expect(booked(provider)).toEqual([1, 1]);
     expect(model.results()).toEqual(['{"booked":1}', '{"booked":1}']);
@@ -59,9 +61,15 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
   it('shows the model a refusal, and what a read-only tool throws', async () => {
     const fail = (error) => ({ execute: () => Promise.reject(error) });
     const tools = { book: fail(new Rejected('No seats are left.')), check: fail(new Error('The list is down.')) };
-    const { run, model } = await play(saying({ calls: [book(1), ['check', { n: 1 }]] }), { setup: { tools }, interrupt: 'hand-back' });
+    const { run, model } = await play(saying({ calls: [book(1), ['check', { n: 1 }]] }), {
+      setup: { tools },
+      interrupt: 'hand-back',
+    });
     expect(run.output).toBe('Done.');
-    expect(model.results()).toEqual([expect.stringMatching(/No seats are left\.$/), expect.stringMatching(/The list is down/)]);
+    expect(model.results()).toEqual([
+      expect.stringMatching(/No seats are left\.$/),
+      expect.stringMatching(/The list is down/),
+    ]);
   });
 
   it('waits, and tells the model nothing, when a tool throws anything else', async () => {
@@ -97,14 +105,20 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
       let failures = 1;
       // This header keeps OpenAI's client from retrying by itself.
       const overloaded = { status: 429, headers: { 'retry-after': '30', 'x-should-retry': 'false' } };
-      const script = (request) => (request.turn === 2 && failures-- > 0 ? overloaded : saying({ calls: [book(1)] })(request));
-      const { run, model } = await play(script, { setup: { stream, turns: { maxAttempts: 2 } }, interrupt: 'hand-back' });
+      const script = (request) =>
+        request.turn === 2 && failures-- > 0 ? overloaded : saying({ calls: [book(1)] })(request);
+      const { run, model } = await play(script, {
+        setup: { stream, turns: { maxAttempts: 2 } },
+        interrupt: 'hand-back',
+      });
       expect(run.output).toBe('Done.');
       expect(model.turns()).toEqual([1, 2, 2]);
     });
 
     it.each([false, true])('fails the run at once if the request is at fault, streamed: %s', async (stream) => {
-      const { run, model } = await play(saying({ calls: [book(1)] }, { status: 400 }), { setup: { stream, turns: { maxAttempts: 3 } } });
+      const { run, model } = await play(saying({ calls: [book(1)] }, { status: 400 }), {
+        setup: { stream, turns: { maxAttempts: 3 } },
+      });
       expect(run.state).toBe('FAILED');
       expect(run.error.message).toMatch('The model answered 400.');
       expect(model.turns()).toEqual([1, 2]);
@@ -115,7 +129,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
     const shown = [];
     const beforeEnd = () => until('the text', () => shown.length === 2);
     const setup = { stream: true, onText: (text) => shown.push(text), turns: { maxAttempts: 3 } };
-    const { run, model } = await play(saying({ text: 'One moment.', calls: [book(1)], beforeEnd, breaksOff: true }), { setup });
+    const { run, model } = await play(saying({ text: 'One moment.', calls: [book(1)], beforeEnd, breaksOff: true }), {
+      setup,
+    });
     expect(shown).toEqual(['One', ' moment.']);
     expect(run.state).toBe('FAILED');
     expect(model.turns()).toEqual([1]);
@@ -125,7 +141,8 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
   it('replays a streamed turn in its first pieces, so that progress made of them is not repeated', async () => {
     const model = await startModel(saying({ text: 'a b b', calls: [book(1)] }, { text: 'c b' }));
     const booking = bookingTools(framework, provider.url);
-    const handler = (run) => framework.agent(run, { url: model.url, ...booking, stream: true, onText: (text) => run.progress(text) });
+    const handler = (run) =>
+      framework.agent(run, { url: model.url, ...booking, stream: true, onText: (text) => run.progress(text) });
     const run = await testRun(handler, undefined, { interrupt: 'hand-back' });
     expect(run.progress).toEqual(['a', ' b', ' b', 'c', ' b']);
   });
@@ -135,7 +152,11 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
       const { tools } = bookingTools(framework, provider.url);
       tools.book.needsApproval = ({ n }) => n > 10;
       const now = new Date('2030-01-01');
-      const { run } = await play(saying({ calls: [book(50), book(1)] }), { setup: { tools }, interrupt: 'hand-back', now });
+      const { run } = await play(saying({ calls: [book(50), book(1)] }), {
+        setup: { tools },
+        interrupt: 'hand-back',
+        now,
+      });
       expect(run.approvals).toMatchObject([{ tool: 'book', input: { n: 50 } }]);
       expect(run.approvals[0].expiresAt.toISOString()).toMatch(/^2030-01-02/);
       expect(booked(provider)).toEqual([1]);
@@ -145,7 +166,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
     });
 
     it('is good for one call, even when the next is just the same', async () => {
-      const { run } = await play(saying({ calls: [book(1, 'a')] }, { calls: [book(1, 'a')] }), { policy: { needsApproval: true } });
+      const { run } = await play(saying({ calls: [book(1, 'a')] }, { calls: [book(1, 'a')] }), {
+        policy: { needsApproval: true },
+      });
       const [first] = run.approvals;
       await run.answer(first, { approved: true });
       await run.answer(first, { approved: true });
@@ -182,7 +205,10 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
   });
 
   it.each([
-    [{ policies: { boook: { needsApproval: true } } }, /policy for "boook", but no such tool. The tools are: book, check/],
+    [
+      { policies: { boook: { needsApproval: true } } },
+      /policy for "boook", but no such tool. The tools are: book, check/,
+    ],
     [{ policies: { book: { readonly: true } } }, /policy of "book" has no option "readonly". It has: readOnly/],
     [{ policies: { book: { readOnly: true, lookup() {} } } }, /read-only, so it has no use for/],
     [{ turns: { retries: 1 } }, /has no option "retries"/],
@@ -193,10 +219,16 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
   });
 
   it('runs two agents at once under their own names, and refuses them one name', async () => {
-    const model = await startModel(({ turn, conversation }) => (turn === 1 ? { calls: [book(conversation.length)] } : { text: conversation }));
+    const model = await startModel(({ turn, conversation }) =>
+      turn === 1 ? { calls: [book(conversation.length)] } : { text: conversation },
+    );
     const booking = bookingTools(framework, provider.url);
     const both = (run, isNamed) =>
-      Promise.all(['a', 'bb'].map((it) => framework.agent(run, { url: model.url, ...booking, conversation: it, name: isNamed ? it : undefined })));
+      Promise.all(
+        ['a', 'bb'].map((it) =>
+          framework.agent(run, { url: model.url, ...booking, conversation: it, name: isNamed ? it : undefined }),
+        ),
+      );
     expect((await testRun(both, true, { interrupt: 'hand-back' })).output).toEqual(['a', 'bb']);
     expect(booked(provider)).toEqual([1, 2]);
     expect((await testRun(both, false)).error.code).toBe('DUPLICATE_NAME');

@@ -14,7 +14,8 @@ export async function startModel(script) {
   const server = createServer(async (request, response) => {
     const { model: conversation, messages, stream } = await json(request);
     // One framework sends a turn's text and its calls as two messages.
-    const turn = messages.filter(({ role }, index) => role === 'assistant' && messages[index - 1]?.role !== role).length + 1;
+    const turn =
+      messages.filter(({ role }, index) => role === 'assistant' && messages[index - 1]?.role !== role).length + 1;
     requests.push({ conversation, turn, messages });
     const answer = await script({ turn, messages, conversation });
     if (answer.status) {
@@ -66,7 +67,9 @@ function send(response, answer, turn) {
 
 async function sendStream(response, answer, turn) {
   const write = (delta, more) =>
-    response.write(`data: ${JSON.stringify({ ...headOf(turn), choices: [{ index: 0, delta, ...more }], usage: more && USAGE })}\n\n`);
+    response.write(
+      `data: ${JSON.stringify({ ...headOf(turn), choices: [{ index: 0, delta, ...more }], usage: more && USAGE })}\n\n`,
+    );
   response.writeHead(200, { 'content-type': 'text/event-stream' });
   for (const content of answer.text?.split(/(?= )/) ?? []) write({ role: 'assistant', content });
   for (const call of callsOf(answer, turn) ?? []) write({ tool_calls: [call] });

@@ -1,6 +1,6 @@
-import { shareControlPlane, withOwnControlPlane } from '../e2e/stage.js';
+import { shareControlPlane, testAlone } from '../e2e/stage.js';
 
-const staged = shareControlPlane();
+const test = shareControlPlane();
 
 async function all(reports) {
   const values = [];
@@ -24,9 +24,10 @@ const runs = {
 };
 const REPORTED = ['working', 'inside a step', 'working', 'working', 'not awaited'];
 
-it(
+testAlone(
   'gives a follower each report once, through a replay and a restart of the control plane',
-  withOwnControlPlane({}, async (stage) => {
+  {},
+  async (stage) => {
     await stage.embedWorker({ runs });
     const runId = await stage.submit('report');
     const followed = all(stage.client.progress(runId));
@@ -43,41 +44,32 @@ it(
     await stage.controlPlane.start();
     expect(await all(stage.client.progress(runId, { after: 2 }))).toEqual(REPORTED.slice(2));
     expect(await all(stage.client.progress(runId, { after: 99 }))).toEqual([]);
-  }),
+  },
 );
 
-it(
-  'pages through many reports, and keeps large ones',
-  staged(async (stage) => {
-    await stage.embedWorker({ runs });
-    const many = await all(stage.client.progress(await stage.submit('many', { count: 1200, size: 1 })));
-    expect(many.map(([index]) => index)).toEqual([...Array(1200).keys()]);
-    const [[, large]] = await all(stage.client.progress(await stage.submit('many', { count: 1, size: 100_000 })));
-    expect(large).toHaveLength(100_000);
-  }),
-);
+test('pages through many reports, and keeps large ones', async (stage) => {
+  await stage.embedWorker({ runs });
+  const many = await all(stage.client.progress(await stage.submit('many', { count: 1200, size: 1 })));
+  expect(many.map(([index]) => index)).toEqual([...Array(1200).keys()]);
+  const [[, large]] = await all(stage.client.progress(await stage.submit('many', { count: 1, size: 100_000 })));
+  expect(large).toHaveLength(100_000);
+});
 
-it(
-  'refuses a report under a claim that has ended, and a follower of no run',
-  staged(async (stage) => {
-    const runId = await stage.submit('report');
-    await expect(stage.post(`/runs/${runId}/progress`, { token: 7, id: 'a', value: 1 })).rejects.toMatchObject({
-      code: 'STALE_TOKEN',
-    });
-    await expect(all(stage.client.progress('nobody'))).rejects.toMatchObject({ code: 'RUN_NOT_FOUND' });
-  }),
-);
+test('refuses a report under a claim that has ended, and a follower of no run', async (stage) => {
+  const runId = await stage.submit('report');
+  await expect(stage.post(`/runs/${runId}/progress`, { token: 7, id: 'a', value: 1 })).rejects.toMatchObject({
+    code: 'STALE_TOKEN',
+  });
+  await expect(all(stage.client.progress('nobody'))).rejects.toMatchObject({ code: 'RUN_NOT_FOUND' });
+});
 
-it(
-  'pages through the waits of a pool, and leaves out those of a cancelled run',
-  staged(async (stage) => {
-    await stage.embedWorker({ runs });
-    for (const runId of ['a', 'b', 'c']) {
-      await stage.submit('ask', {}, { runId });
-      await stage.waitFor(`/runs/${runId}`, 'WAITING');
-    }
-    await stage.client.cancel('b');
-    expect((await stage.list('/waits?limit=1')).map(({ runId }) => runId)).toEqual(['a', 'c']);
-    expect(await stage.client.approvals()).toEqual([]);
-  }),
-);
+test('pages through the waits of a pool, and leaves out those of a cancelled run', async (stage) => {
+  await stage.embedWorker({ runs });
+  for (const runId of ['a', 'b', 'c']) {
+    await stage.submit('ask', {}, { runId });
+    await stage.waitFor(`/runs/${runId}`, 'WAITING');
+  }
+  await stage.client.cancel('b');
+  expect((await stage.list('/waits?limit=1')).map(({ runId }) => runId)).toEqual(['a', 'c']);
+  expect(await stage.client.approvals()).toEqual([]);
+});

@@ -72,7 +72,10 @@ export class TestRun<Output> {
     const { state, output, error, hold } = this.#run;
     if (state === 'COMPLETED') return open(output) as Output;
     const why = hold?.detail ?? (state === 'WAITING' ? `It waits for ${this.waitingFor.join(', ')}.` : error?.message);
-    throw new HandbackError(`RUN_${state}`, `The run is ${state}, so it has no output. ${[why, ...this.warnings].join(' ')}`);
+    throw new HandbackError(
+      `RUN_${state}`,
+      `The run is ${state}, so it has no output. ${[why, ...this.warnings].join(' ')}`,
+    );
   }
 
   get error(): domain.Failure | undefined {

@@ -21,7 +21,10 @@ function payments(more) {
 
 it('runs a handler to its end in one pass', async () => {
   const { pay } = payments();
-  const run = await testRun(async (run, cents) => run.effect('first', pay, await run.step('double', () => 2 * cents)), 5);
+  const run = await testRun(
+    async (run, cents) => run.effect('first', pay, await run.step('double', () => 2 * cents)),
+    5,
+  );
   expect(run.output).toEqual({ cents: 10 });
   expect(run.passes).toBe(1);
   expect(run.warnings).toEqual([expect.stringMatching('The lookup of pay will never run')]);
@@ -76,7 +79,8 @@ it('gives slow work its real time, and ends work that hangs', async () => {
 
 describe('a fake', () => {
   const { pay, applied } = payments();
-  const play = (fake) => testRun((run) => run.effect('once', pay, 1), undefined, { effects: [pay], fakes: { pay: fake } });
+  const play = (fake) =>
+    testRun((run) => run.effect('once', pay, 1), undefined, { effects: [pay], fakes: { pay: fake } });
   const lost = () => Promise.reject(new Error('The connection was reset.'));
   afterEach(() => expect(applied).toEqual([]));
 
@@ -111,8 +115,17 @@ describe('interruptions', () => {
       await run.progress('paying');
       await run.effect('once', pay, 1);
     }
-    const run = await testRun(handler, undefined, { interrupt: ({ name, at }) => (seen.push(`${name} ${at}`), 'hand-back') });
-    expect(seen).toEqual(['plan recorded', 'checkpoint recorded', 'checkpoint recorded', 'once intended', 'once performed', 'once recorded']);
+    const run = await testRun(handler, undefined, {
+      interrupt: ({ name, at }) => (seen.push(`${name} ${at}`), 'hand-back'),
+    });
+    expect(seen).toEqual([
+      'plan recorded',
+      'checkpoint recorded',
+      'checkpoint recorded',
+      'once intended',
+      'once performed',
+      'once recorded',
+    ]);
     expect(run.passes).toBeGreaterThanOrEqual(5);
     expect(run.progress).toEqual(['paying']);
     expect(applied).toHaveLength(1);
@@ -127,7 +140,8 @@ describe('interruptions', () => {
   });
 
   it('that kill leave an effect UNKNOWN unless there are grounds to go on', async () => {
-    const play = ({ pay }) => testRun((run) => run.effect('once', pay, 1), undefined, { effects: [pay], interrupt: 'kill' });
+    const play = ({ pay }) =>
+      testRun((run) => run.effect('once', pay, 1), undefined, { effects: [pay], interrupt: 'kill' });
     expect((await play(payments())).waitingFor).toEqual(['effect:once']);
 
     const settling = payments({ settleMs: HOUR_MS });
@@ -143,7 +157,9 @@ it('cancels', async () => {
 });
 
 it('names a bad option', () => {
-  return expect(testRun(() => {}, undefined, { interrupt: true })).rejects.toThrow('"interrupt" must be hand-back, kill or a function');
+  return expect(testRun(() => {}, undefined, { interrupt: true })).rejects.toThrow(
+    '"interrupt" must be hand-back, kill or a function',
+  );
 });
 
 it('loads no Nest and no SQLite, and leaves nothing that keeps a process alive', async () => {
@@ -153,6 +169,9 @@ it('loads no Nest and no SQLite, and leaves nothing that keeps a process alive',
     const run = await testRun(async (run) => { await run.step('a', () => 1); await run.sleep('b', 1e9); }, 1, { interrupt: 'kill' });
     const loaded = Object.keys(createRequire(process.cwd() + '/').cache);
     console.log(run.state, loaded.length > 0, loaded.filter((path) => /nestjs|sqlite/.test(path)).length);`;
-  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], { cwd: ROOT, env: {} });
+  const { stdout } = await promisify(execFile)(process.execPath, ['--input-type=module', '-e', script], {
+    cwd: ROOT,
+    env: {},
+  });
   expect(stdout).toBe('WAITING true 0\n');
 });

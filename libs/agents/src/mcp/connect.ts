@@ -1,5 +1,6 @@
 import { fromJsonSchema, type Tool } from '@modelcontextprotocol/client';
-import { Rejected, type LookupContext, type LookupResult, type PerformContext } from '#worker';
+import { guardedMcpEffect } from '#fence/guard';
+import { Rejected, type EffectDefinition, type LookupContext, type LookupResult, type PerformContext } from '#worker';
 import { any, checkOptions, invalidOption, isName, isText } from '#worker/core';
 import { definitionOf, effectsOf, mustNameTools, policyIn, type ToolPolicy } from '../policy.js';
 import { callTool } from '../tool-call.js';
@@ -20,6 +21,8 @@ export interface McpToolPolicy extends Omit<
   ) => LookupResult<unknown> | Promise<LookupResult<unknown>>;
   /** Whether this result, which has `isError`, means that nothing was done. Then the call fails; otherwise it is UNKNOWN. */
   readonly isRejection?: (result: McpResult) => boolean;
+  /** The server has put this tool behind the guard, which then answers its lookups. */
+  readonly guarded?: boolean;
 }
 
 export interface McpOptions extends Endpoint {
@@ -57,7 +60,9 @@ export async function connectMcp(options: McpOptions): Promise<McpServer> {
   if (!options.command === !options.url) throw invalidOption('connectMcp needs either "command" or "url".');
   const connection = new Connection(options.name, options);
   try {
-    return serverOf(connection, await connection.listTools(), options);
+    // A call of the guard's lookup seals a key, so no model may be offered it.
+    const tools = (await connection.listTools()).filter(({ name }) => name !== 'handback_lookup');
+    return serverOf(connection, tools, options);
   } catch (error) {
     await connection.close();
     throw error;
@@ -91,10 +96,10 @@ function serverOf(connection: Connection, tools: Tool[], options: McpOptions): M
 }
 
 function backingOf(connection: Connection, tool: Tool, options: McpOptions): Backing {
-  const { lookup, isRejection, ...given } = policyIn(options.policies ?? {}, tool.name) ?? {};
+  const { lookup, isRejection, guarded, ...given } = policyIn(options.policies ?? {}, tool.name) ?? {};
   const hints = options.trustAnnotations ? tool.annotations : undefined;
   const name = `${options.name}.${tool.name}`;
-  const readOnly = given.readOnly ?? (hints?.readOnlyHint === true && !lookup);
+  const readOnly = given.readOnly ?? (hints?.readOnlyHint === true && !lookup && !guarded);
 
   async function read(input: unknown, signal?: AbortSignal): Promise<McpResult> {
     if (!readOnly) throw invalidOption(`${name} is not read-only, so only a durable agent may call it.`);
@@ -104,30 +109,40 @@ function backingOf(connection: Connection, tool: Tool, options: McpOptions): Bac
   }
   if (readOnly) return { policy: { name, ...given, readOnly }, read };
 
+  const calls = guarded
+    ? guardedMcpEffect({ name, tool: tool.name, callTool: (params, sent) => connection.callTool(params, sent.signal) })
+    : plainCalls(connection, tool.name, { lookup, isRejection });
   const faultIn = inputCheckOf(tool);
-  async function perform(input: Input, { key, token, attempt, signal }: PerformContext): Promise<McpResult> {
+  async function perform(input: Input, context: PerformContext): Promise<unknown> {
     const fault = await faultIn(input);
     if (fault) throw new Rejected(`Invalid input for ${tool.name}: ${fault}`, { code: 'INVALID_INPUT' });
-    const _meta = { 'dev.handback/key': key, 'dev.handback/token': token, 'dev.handback/attempt': attempt };
-    const result = await connection.callTool({ name: tool.name, arguments: input, _meta }, signal);
-    // A server also sets `isError` when its own upstream timed out, or when it failed halfway.
-    if (result.isError) throw isRejection?.(result) ? new Rejected(textOf(result)) : new Error(textOf(result));
-    return result;
+    return calls.perform(input, context);
   }
-  const policy: ToolPolicy<Input> = {
-    name,
-    dedupWindowMs: hints?.idempotentHint ? IDEMPOTENT_FOR_MS : undefined,
-    ...given,
-    perform,
+  const dedupWindowMs = hints?.idempotentHint ? IDEMPOTENT_FOR_MS : undefined;
+  return { policy: { name, dedupWindowMs, ...calls, ...given, perform }, read };
+}
+
+function plainCalls(
+  connection: Connection,
+  tool: string,
+  { lookup, isRejection }: McpToolPolicy,
+): Pick<EffectDefinition<Input, unknown>, 'perform' | 'lookup'> {
+  return {
+    async perform(input, { key, token, attempt, signal }) {
+      const _meta = { 'dev.handback/key': key, 'dev.handback/token': token, 'dev.handback/attempt': attempt };
+      const result = await connection.callTool({ name: tool, arguments: input, _meta }, signal);
+      // A server also sets `isError` when its own upstream timed out, or when it failed halfway.
+      if (result.isError) throw isRejection?.(result) ? new Rejected(textOf(result)) : new Error(textOf(result));
+      return result;
+    },
     lookup:
       lookup &&
-      ((input, context) =>
-        lookup(input, {
-          ...context,
-          callTool: (other, its = {}) => connection.callTool({ name: other, arguments: its }, context.signal),
-        })),
+      ((input, context) => {
+        const callTool = (name: string, its: Input = {}) =>
+          connection.callTool({ name, arguments: its }, context.signal);
+        return lookup(input, { ...context, callTool });
+      }),
   };
-  return { policy, read };
 }
 
 /** A server reports bad input with `isError`, which proves nothing. Caught here, it is a failure that a model can mend. */

@@ -20,7 +20,8 @@ const OPTIONS = Symbol('options of the tool');
  * The framework's `tool`, for an agent that a `DurableRunner` runs. The framework's own catches what `execute` throws
  * and tells the model to try again, before Handback could see that the call may have happened.
  */
-export const tool = ((options: Parameters<typeof frameworkTool>[0]) => Object.assign(frameworkTool(options), { [OPTIONS]: options })) as typeof frameworkTool;
+export const tool = ((options: Parameters<typeof frameworkTool>[0]) =>
+  Object.assign(frameworkTool(options), { [OPTIONS]: options })) as typeof frameworkTool;
 
 /** The server's tools, by their own names, for an agent that a `DurableRunner` runs. */
 export function mcpTools(server: McpServer): Tool[] {
