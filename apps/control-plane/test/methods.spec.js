@@ -61,6 +61,8 @@ describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
     const wait = { kind: 'signal', name: 'go' };
     expect(await call('BeginWait', { ...first, ...wait, timeoutMs: 2 ** 40 })).toEqual({ ...wait, until: TIME });
     expect(await call('AcquireSession', { ...first, session: 's' })).toEqual({ adopted: false });
+    const standing = await call('GetSession', { session: 's', token: first.token });
+    expect(standing).toEqual({ runId, firstToken: first.token, admits: true });
     await call('ReleaseSession', { ...first, session: 's' });
     expect(await call('Heartbeat', { workerId })).toEqual({ state: 'ACCEPTING', lost: false, claims: [first] });
     await call('HandBack', { ...first, waitingFor: [wait] });
