@@ -1,0 +1,82 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { Readable } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import { McpServer as OlderServer } from '@modelcontextprotocol/sdk/server/mcp.js';
+import { StreamableHTTPServerTransport } from '@modelcontextprotocol/sdk/server/streamableHttp.js';
+import { createMcpHandler, McpServer } from '@modelcontextprotocol/server';
+import { z } from 'zod';
+import { freePort } from '../support/control-plane.js';
+
+const text = (value) => [{ type: 'text', text: value }];
+
+/**
+ * An MCP server over HTTP, made with the official SDK of either protocol revision. Its tool `book` takes a key and
+ * ignores it, though it claims to be idempotent. `faults` holds `hang`, `error` or `lose` for the next calls.
+ * With a `guard`, `book` is behind it.
+ */
+export async function startMcpServer(revision, guard) {
+  const [calls, faults, sessions] = [[], [], new Map()];
+  function withTools(server, schemaOf, metaOf) {
+    const annotations = { idempotentHint: true };
+    const book = async ({ n }, context) => {
+      calls.push({ n, meta: metaOf(context) });
+      const fault = faults.shift();
+      if (fault === 'lose') httpServer.closeAllConnections();
+      if (fault === 'hang') await new Promise(() => {});
+      return fault === 'error'
+        ? { isError: true, content: text('Upstream timed out.') }
+        : { content: text(`Booked ${n}.`) };
+    };
+    server.registerTool('book', { inputSchema: schemaOf({ n: z.number() }), annotations }, guard?.mcp(book) ?? book);
+    if (guard) server.registerTool('handback_lookup', {}, guard.mcpLookup);
+    server.registerTool('keys', { annotations: { readOnlyHint: true } }, () => ({
+      content: text(calls.map(({ meta }) => meta['dev.handback/key']).join()),
+    }));
+    return server;
+  }
+  const info = { name: 'bookings', version: '1' };
+
+  const handler = createMcpHandler(() => withTools(new McpServer(info), z.object, (context) => context.mcpReq._meta));
+  async function serveNewer(request, response) {
+    const { method, headers } = request;
+    const answer = await handler.fetch(
+      new Request(url, { method, headers, body: method === 'POST' ? await buffer(request) : null }),
+    );
+    response.writeHead(answer.status, Object.fromEntries(answer.headers));
+    Readable.from(answer.body ?? []).pipe(response);
+  }
+
+  async function serveOlder(request, response) {
+    const id = request.headers['mcp-session-id'];
+    if (id) return sessions.has(id) ? sessions.get(id).handleRequest(request, response) : response.writeHead(404).end();
+    const transport = new StreamableHTTPServerTransport({
+      sessionIdGenerator: () => crypto.randomUUID(),
+      onsessioninitialized: (it) => sessions.set(it, transport),
+    });
+    await withTools(
+      new OlderServer(info),
+      (shape) => shape,
+      (extra) => extra._meta,
+    ).connect(transport);
+    return transport.handleRequest(request, response);
+  }
+
+  const serve = revision === '2026-07-28' ? serveNewer : serveOlder;
+  const httpServer = createServer((request, response) => {
+    // A connection that is kept would be reset when the server goes away, and not refused.
+    response.setHeader('connection', 'close');
+    return serve(request, response);
+  });
+  const port = await freePort();
+  const url = `http://127.0.0.1:${port}/mcp`;
+  const comeBack = () => once(httpServer.listen(port, '127.0.0.1').unref(), 'listening');
+  async function goAway() {
+    sessions.clear();
+    const closed = once(httpServer.close(), 'close');
+    httpServer.closeAllConnections();
+    await closed;
+  }
+  await comeBack();
+  return { url, calls, faults, goAway, comeBack };
+}
