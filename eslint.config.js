@@ -62,7 +62,7 @@ function boundary([folder, allowed]) {
 }
 
 export default defineConfig(
-  globalIgnores(['dist', 'coverage', 'libs/protocol/src/generated']),
+  globalIgnores(['dist', 'coverage', 'libs/protocol/src/generated', 'test/package/user-program.ts']),
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {

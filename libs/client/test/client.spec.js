@@ -70,13 +70,15 @@ describe('a client', () => {
   test('refuses what it cannot send as it was meant, and submits nothing', async (stage) => {
     const circular = {};
     circular.self = circular;
-    const submit = (...args) => expect(stage.client.submit(...args)).rejects;
+    const submit = (...args) => stage.client.submit(...args);
 
-    await submit('echo', circular).toMatchObject({ code: 'PAYLOAD_NOT_JSON' });
-    await submit('echo', JSON.parse('['.repeat(300) + ']'.repeat(300))).toMatchObject({ code: 'PAYLOAD_TOO_DEEP' });
-    await submit('echo', 1, { runID: 'order-1' }).toThrow('runID');
-    await submit('echo', 1, { runId: '' }).toThrow('runId');
-    await submit('echo', 1, { maxAttempts: 0 }).toThrow('maxAttempts');
+    await expect(submit('echo', circular)).rejects.toMatchObject({ code: 'PAYLOAD_NOT_JSON' });
+    await expect(submit('echo', JSON.parse('['.repeat(300) + ']'.repeat(300)))).rejects.toMatchObject({
+      code: 'PAYLOAD_TOO_DEEP',
+    });
+    await expect(submit('echo', 1, { runID: 'order-1' })).rejects.toThrow('runID');
+    await expect(submit('echo', 1, { runId: '' })).rejects.toThrow('runId');
+    await expect(submit('echo', 1, { maxAttempts: 0 })).rejects.toThrow('maxAttempts');
     expect(await stage.list('/runs')).toEqual([]);
   });
 
