@@ -3,10 +3,12 @@ import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
-import { startHandback, tempDir } from './processes.js';
+import { beforeCleanUp, startHandback, tempDir } from './processes.js';
+import { verifyStore } from './verify.js';
 
 /**
- * Starts a real `handback serve` on free loopback ports, and resolves once it is ready. `cleanUp` ends it.
+ * Starts a real `handback serve` on free loopback ports, and resolves once it is ready. `cleanUp` ends it, and
+ * under jest then runs the checker over every pool in its store.
  *
  * @param options.config the config file's content, as an object.
  * @param options.store by default HANDBACK_TEST_ESDB, or else the embedded store. `null` is always the embedded store.
@@ -22,7 +24,9 @@ export async function startControlPlane({ ready = true, ...options } = {}) {
   for (let triesLeft = 3; ; triesLeft--) {
     [controlPlane.httpPort, controlPlane.grpcPort] = [await freePort(), await freePort()];
     try {
-      return await controlPlane.start({ ready });
+      await controlPlane.start({ ready });
+      if (globalThis.afterAll) beforeCleanUp(() => controlPlane.kill().then(() => verifyStore(controlPlane)));
+      return controlPlane;
     } catch (error) {
       if (triesLeft === 0 || !/PORT_IN_USE|EADDRINUSE/.test(controlPlane.process.stderr)) throw error;
     }

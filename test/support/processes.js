@@ -14,6 +14,10 @@ const SHOWN_LINES = 40;
 
 const running = new Set();
 const folders = new Set();
+const lastChecks = [];
+
+/** `cleanUp` runs `check` before it ends or removes anything, and rejects afterwards if that has failed. */
+export const beforeCleanUp = (check) => void lastChecks.push(check);
 
 /**
  * Starts a program in a process group of its own. It inherits no HANDBACK_* variable.
@@ -49,11 +53,13 @@ export function tempDir() {
  * each file; a suite that shares nothing between its tests can also pass it to `afterEach`.
  */
 export async function cleanUp() {
+  const checked = await Promise.allSettled(lastChecks.splice(0).map((check) => check()));
   await Promise.all([...running].map((child) => child.kill()));
   for (const folder of folders) rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
   folders.clear();
   reaperInput?.end();
   reaperInput = undefined;
+  for (const { status, reason } of checked) if (status === 'rejected') throw reason;
 }
 globalThis.afterAll?.(cleanUp);
 

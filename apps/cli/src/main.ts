@@ -7,6 +7,7 @@ import { cancel } from './commands/cancel.js';
 import { demo } from './commands/demo.js';
 import { dismiss } from './commands/dismiss.js';
 import { drain } from './commands/drain.js';
+import { exportEvents } from './commands/export.js';
 import { migrate } from './commands/migrate.js';
 import { release } from './commands/release.js';
 import { resolve } from './commands/resolve.js';
@@ -16,6 +17,7 @@ import { serve } from './commands/serve.js';
 import { signal } from './commands/signal.js';
 import { submit } from './commands/submit.js';
 import { unknown } from './commands/unknown.js';
+import { verify } from './commands/verify.js';
 import { workers } from './commands/workers.js';
 import { exit, fail } from './exit.js';
 
@@ -25,6 +27,7 @@ const COMMANDS = {
   'Runs:': [submit, runs, signal, cancel],
   'Deploys:': [workers, drain],
   'When a person is needed:': [unknown, resolve, release, dismiss],
+  'The log:': [exportEvents, verify],
   'The embedded store:': [backup, restore, migrate],
 };
 

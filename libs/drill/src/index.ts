@@ -1,3 +1,1 @@
-export { Checker, describeBreach, verifyEvents, type Breach, type Verdict } from './checker/checker.js';
-export { NotAnEvent } from './checker/event.js';
-export { PROMISES, type PromiseName } from './checker/promises.js';
+export * from './checker/index.js';

@@ -1,0 +1,64 @@
+import { createWriteStream, existsSync } from 'node:fs';
+import { rename, rm } from 'node:fs/promises';
+import { pipeline } from 'node:stream/promises';
+import { Option, type Command } from 'commander';
+import { apiCommand, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { noEventsIn, pagesOfEvents } from '../event-source.js';
+import { CliError } from '../exit.js';
+import { examples } from '../help.js';
+import { print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
+import { clean, plural } from '../text.js';
+
+interface Options extends ApiOptions {
+  file?: string;
+}
+
+export function exportEvents(program: Command): void {
+  apiCommand(program, 'export')
+    .summary("write a pool's events as JSON Lines")
+    .description("Write a pool's events as JSON Lines: one a line, oldest first, each with its revision.")
+    .addOption(new Option('--file <path>', 'a new file to write (default: standard output)').argParser(notBlank))
+    .addHelpText('after', examples('handback export --file pool.jsonl', 'handback export | gzip > pool.jsonl.gz'))
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const { file = '-', pool } = options;
+  let events = 0;
+  async function* text() {
+    for await (const page of pagesOfEvents(new Api(options))) {
+      events += page.length;
+      if (events === 0) throw noEventsIn(pool);
+      // The escapes that `clean` writes are JSON's own, so the value is unchanged.
+      yield page.map((event) => `${clean(JSON.stringify(event))}\n`).join('');
+    }
+  }
+  if (file === '-') return toStandardOutput(text());
+  await toNewFile(text(), file);
+  if (options.json) printJson({ file, pool, events });
+  else print(`Wrote ${plural(events, 'event')} of pool ${pool} to ${file}.`);
+}
+
+async function toStandardOutput(text: AsyncIterable<string>): Promise<void> {
+  for await (const chunk of text) {
+    const readerHasLeft = await new Promise((resolve) => process.stdout.write(chunk, resolve));
+    if (readerHasLeft) return;
+  }
+}
+
+/** Half of a log looks like a whole one, so the file gets its name only when it is complete. */
+async function toNewFile(text: AsyncIterable<string>, file: string): Promise<void> {
+  if (existsSync(file)) throw new CliError('FILE_EXISTS', `${file} exists. Remove it, or give --file another path.`);
+  const partial = `${file}.${process.pid}.partial`;
+  try {
+    // Events hold users' payloads.
+    await pipeline(text, createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true }));
+    await rename(partial, file);
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {});
+    if (error instanceof CliError) throw error;
+    throw new CliError('FILE_UNWRITABLE', `Cannot write ${file} (${(error as Error).message}). Check the path.`);
+  }
+}

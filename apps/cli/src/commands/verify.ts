@@ -1,0 +1,73 @@
+import { Option, type Command } from 'commander';
+import { Checker, describeBreach, NotAnEvent, PROMISES, type Verdict } from '#drill/checker';
+import { apiCommand, type ApiOptions } from '../api-options.js';
+import { Api } from '../api.js';
+import { badLine, linesOfExport, nameOfFile, noEventsIn, pagesOfEvents } from '../event-source.js';
+import { CliError, EXIT } from '../exit.js';
+import { examples } from '../help.js';
+import { fields, indented, print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
+import { plural, preview } from '../text.js';
+
+interface Options extends ApiOptions {
+  file?: string;
+}
+
+export function verify(program: Command): void {
+  apiCommand(program, 'verify')
+    .summary("check the promises over a pool's events")
+    .description(
+      "Check the promises over a pool's events, and name the first event that breaks one. " +
+        'It shares no rules with the control plane. The exit status is 1 if a promise is broken.',
+    )
+    .addOption(
+      new Option('--file <path>', 'read what "handback export" wrote, or standard input for -').argParser(notBlank),
+    )
+    .addHelpText('after', examples('handback verify', 'handback verify --file pool.jsonl --json'))
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const { file, pool } = options;
+  const verdict = await (file === undefined ? verifyPool(options) : verifyFile(file));
+  if (options.json) printJson(verdict);
+  else report(verdict, file === undefined ? `pool ${pool}` : nameOfFile(file));
+  if (!verdict.ok) process.exitCode = EXIT.error;
+}
+
+async function verifyPool(options: Options): Promise<Verdict> {
+  const checker = new Checker();
+  try {
+    for await (const page of pagesOfEvents(new Api(options))) if (page.some((event) => checker.check(event))) break;
+  } catch (error) {
+    if (!(error instanceof NotAnEvent)) throw error;
+    const which = `Revision ${checker.verdict().events} of pool ${options.pool}`;
+    throw new CliError('INVALID_EVENT', `${which} cannot be checked: ${error.message}. Upgrade this command.`);
+  }
+  if (checker.verdict().events === 0) throw noEventsIn(options.pool);
+  return checker.verdict();
+}
+
+async function verifyFile(file: string): Promise<Verdict> {
+  const checker = new Checker();
+  for await (const { line, value } of linesOfExport(file)) {
+    try {
+      if (checker.check(value)) break;
+    } catch (error) {
+      throw error instanceof NotAnEvent ? badLine(file, line, error.message) : error;
+    }
+  }
+  if (checker.verdict().events > 0) return checker.verdict();
+  throw new CliError('NO_EVENTS', `There is no event in ${nameOfFile(file)}. Give --file what "handback export" wrote.`);
+}
+
+function report({ broken, events, unknownTypes, beyondTheLog }: Verdict, source: string): void {
+  if (broken) {
+    const details = fields({ promise: PROMISES[broken.promise], event: preview(broken.event) });
+    return print(describeBreach(broken), indented(details), 'Later events were not checked.');
+  }
+  print(`These promises hold over the ${plural(events, 'event')} of ${source}:`, indented(fields(PROMISES)));
+  const unknown = Object.entries(unknownTypes).map(([type, count]) => `${type} (${count})`);
+  if (unknown.length > 0) print('', `Of unknown types, only the order was checked: ${unknown.join(', ')}.`);
+  print('', 'A log alone cannot show:', indented([...beyondTheLog]));
+}
