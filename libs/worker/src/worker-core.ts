@@ -83,13 +83,14 @@ export class WorkerCore {
     const giveUpAt = this.runtime.monotonic() + drainMs;
     await this.within(drainMs, Promise.race([registration.ended, drain(drainMs).then(() => registration.emptied())]));
     // The control plane enforces the deadline without us. Telling it that ours has come only spares the wait.
-    const stopped = Promise.all([drain(0), this.link.call('StopWorker', { workerId })]);
+    // Calls that are told to try again lose their order, and a stop that overtook the drain would be refused.
+    const stopped = drain(0).then(() => this.link.call('StopWorker', { workerId }));
     const isAnswering = (registration.wasDrained || drainMs < LAST_WORDS_MS) && !this.link.trouble;
-    const answers = await this.within(
+    const standing = await this.within(
       Math.max(giveUpAt - this.runtime.monotonic(), isAnswering ? LAST_WORDS_MS : 0),
       stopped,
     );
-    if (registration.state === 'QUIESCED') return answers && registration.note(answers[1]);
+    if (registration.state === 'QUIESCED') return standing && registration.note(standing);
     if (registration.isLost) {
       throw new HandbackError(
         'WORKER_LOST',
