@@ -29,6 +29,7 @@ import { ClaimPolls } from './claim-polls.js';
 import { contextOf, SYSTEM } from './context.js';
 import type { Desk } from './desk.js';
 import { GroupCommit } from './group-commit.js';
+import { LateEvidence } from './late-evidence.js';
 import type { PoolCopy } from './pool-copy.js';
 import type { ReadModel } from './read-model.js';
 import { Rejections } from './rejections.js';
@@ -60,6 +61,7 @@ export class Writer<R extends ReadModel = ReadModel> {
   private readonly claimPolls: ClaimPolls;
   private readonly runPolls: RunPolls;
   private readonly rejections: Rejections;
+  private readonly lateEvidence: LateEvidence;
   private readonly cancelTicks: Cancel;
   private open = true;
   private finished = false;
@@ -96,6 +98,7 @@ export class Writer<R extends ReadModel = ReadModel> {
     this.claimPolls = new ClaimPolls(desk);
     this.runPolls = new RunPolls(desk);
     this.rejections = new Rejections(desk);
+    this.lateEvidence = new LateEvidence(this.pool, copy.readModel);
     this.cancelTicks = every(runtime, TICK_MS, () => this.tick());
     this.submit(announceWriter, { replicaId, identity: runtime.uuid() });
   }
@@ -207,8 +210,9 @@ export class Writer<R extends ReadModel = ReadModel> {
         this.pool,
         rule,
         command,
-        contextOf(this.environment.runtime.now(), actor, this.copy.readModel.archive),
+        contextOf(this.environment.runtime.now(), actor, this.lateEvidence.archive),
       );
+      for (const event of decision.events) this.lateEvidence.react(event);
       if (decision.events.length > 0) this.commit.add(decision.events);
     } catch (error) {
       this.fail(error);
@@ -252,6 +256,7 @@ export class Writer<R extends ReadModel = ReadModel> {
     const beats = this.beatsSinceConfirmed();
     if (beats > CONFIRM_WHEN_IDLE_FOR) this.commit.confirm();
     this.copy.forgetArchived();
+    this.lateEvidence.forgetArchived();
     // A worker whose heartbeat we cannot answer sends no next one.
     if (this.commit.outage || beats > TRUST_MEMORY_FOR) return;
     this.watchdog.tick();
