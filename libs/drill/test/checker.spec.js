@@ -132,7 +132,12 @@ const DOCTORED = {
     ['no longer open', ...notApplied, again(['not-applied']), permit()],
   ],
   'outcome-stands': [
-    ...[fail({ source: 'operator' }), unknown(), succeed()].map((event) => ['had SUCCEEDED', intend(), succeed(), event]),
+    ...[fail({ source: 'operator' }), unknown(), succeed()].map((event) => [
+      'had SUCCEEDED',
+      intend(),
+      succeed(),
+      event,
+    ]),
     ['had FAILED', intend(), fail({ source: 'lookup' }), unknown()],
     [
       'attempt 1 may have landed',

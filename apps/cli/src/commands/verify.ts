@@ -58,7 +58,10 @@ async function verifyFile(file: string): Promise<Verdict> {
     }
   }
   if (checker.verdict().events > 0) return checker.verdict();
-  throw new CliError('NO_EVENTS', `There is no event in ${nameOfFile(file)}. Give --file what "handback export" wrote.`);
+  throw new CliError(
+    'NO_EVENTS',
+    `There is no event in ${nameOfFile(file)}. Give --file what "handback export" wrote.`,
+  );
 }
 
 function report({ broken, events, unknownTypes, beyondTheLog }: Verdict, source: string): void {
