@@ -57,7 +57,7 @@ export type RunEvent =
       resumeAt?: number;
     }
   | { type: 'StepRecorded'; runId: string; token: number; name: string; result?: Payload; error?: Failure }
-  | { type: 'CheckpointSaved'; runId: string; token: number; data?: Payload; digest: string }
+  | { type: 'CheckpointSaved'; runId: string; token: number; data?: Payload; digest: string; sequence?: number }
   | {
       type: 'WaitStarted';
       runId: string;

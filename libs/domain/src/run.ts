@@ -13,6 +13,8 @@ export interface Claim {
   workerId: string;
   at: number;
   requestId?: string;
+  /** Of its latest checkpoint. */
+  checkpointSequence?: number;
 }
 
 export interface PastClaim {
@@ -125,6 +127,7 @@ function apply(run: Run, event: Recorded): void {
     case 'CheckpointSaved':
       run.bytes += (event.data?.bytes ?? 0) - (run.checkpoint?.data?.bytes ?? 0);
       run.checkpoint = { data: event.data, digest: event.digest };
+      if (event.sequence) run.claim = { ...run.claim!, checkpointSequence: event.sequence };
       run.crashes = 0;
       break;
     case 'ProgressReported':

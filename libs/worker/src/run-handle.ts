@@ -43,6 +43,7 @@ export class RunHandle implements Run {
   readonly #effects: Map<string, wire.RecordedEffect>;
   readonly #waits: Map<string, wire.Wait>;
   #progress?: ProgressReports;
+  #checkpoints = 0;
 
   constructor(execution: Execution) {
     const { claim } = execution;
@@ -102,11 +103,12 @@ export class RunHandle implements Run {
     const execution = this.#execution;
     this.#mustBeOutsideSteps('checkpoint');
     const data = asStored(state, 'checkpoint');
+    const sequence = ++this.#checkpoints;
     return execution.track(async () => {
       // The next pass may skip what came before this, so that must be on record first.
       await execution.outcomesConfirmed();
       if (execution.hasDiverged) return PARKED;
-      await execution.host.link.call('SaveCheckpoint', { ...execution.under, data });
+      await execution.host.link.call('SaveCheckpoint', { ...execution.under, data, sequence });
       return execution.mayStartWork ? undefined : PARKED;
     });
   }

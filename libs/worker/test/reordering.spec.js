@@ -1,5 +1,5 @@
 import { deferred } from '#runtime';
-import { refusal, scriptedWorker, standing } from './scripted.js';
+import { claimOf, never, refusal, scriptedWorker, standing } from './scripted.js';
 
 describe('when calls lose their order', () => {
   it('a worker does not let its stop overtake its drain', async () => {
@@ -19,5 +19,15 @@ describe('when calls lose their order', () => {
     drained.resolve(standing('QUIESCED'));
     await time.advance(10);
     expect([await ended, core.state]).toEqual(['resolved', 'STOPPED']);
+  });
+
+  it("a run's checkpoints say which is the newer", async () => {
+    const job = (run) => run.checkpoint('a').then(() => run.checkpoint('b').then(never));
+    const { time, sent } = scriptedWorker(
+      { runs: { job }, concurrency: 1 },
+      { ClaimRuns: () => ({ claims: [claimOf('run', 1)] }), SaveCheckpoint: () => ({}) },
+    );
+    await time.advance(10);
+    expect(sent('SaveCheckpoint').map(({ data, sequence }) => data + sequence)).toEqual(['a1', 'b2']);
   });
 });

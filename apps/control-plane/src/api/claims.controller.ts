@@ -48,9 +48,11 @@ export class ClaimsController {
   }
 
   @Operation('SaveCheckpoint', SaveCheckpointDto)
-  checkpoint({ runId, token, data: value }: SaveCheckpointDto, { writer, caller }: Call) {
+  checkpoint({ runId, token, data: value, sequence }: SaveCheckpointDto, { writer, caller }: Call) {
     return this.payloads.pack(writer.name, value, 'data', (data) =>
-      writer.execute(saveCheckpoint, { runId, token, data, digest: digestOf(value) }, caller.actor).then(nothing),
+      writer
+        .execute(saveCheckpoint, { runId, token, data, digest: digestOf(value), sequence }, caller.actor)
+        .then(nothing),
     );
   }
 

@@ -33,6 +33,7 @@ export class RecordStepDto extends UnderClaimDto implements RequestOf<'RecordSte
 
 export class SaveCheckpointDto extends UnderClaimDto implements RequestOf<'SaveCheckpoint'> {
   @IsPayload() data?: unknown;
+  @IsOptional() @IsInteger(1, MAX_UINT32) sequence?: number;
 }
 
 export class BeginWaitDto extends UnderClaimDto implements RequestOf<'BeginWait'> {

@@ -15,12 +15,14 @@ export function* recordStep(pool: Pool, command: UnderClaim & Step, context: Con
 
 export function* saveCheckpoint(
   pool: Pool,
-  command: UnderClaim & { data?: Payload; digest: string },
+  command: UnderClaim & { data?: Payload; digest: string; sequence?: number },
   context: Context,
 ): Decides {
   const run = ownedRun(pool, command, context);
-  const { runId, token, data, digest } = command;
-  if (run.checkpoint?.digest !== digest) yield { type: 'CheckpointSaved', runId, token, data, digest };
+  const { runId, token, data, digest, sequence } = command;
+  // A connection that its worker has given up on can still deliver an earlier one.
+  if (sequence !== undefined && sequence <= (run.claim.checkpointSequence ?? 0)) return;
+  if (run.checkpoint?.digest !== digest) yield { type: 'CheckpointSaved', runId, token, data, digest, sequence };
 }
 
 /** The first report with an id stands. It is no sign of health, so it does not clear the count of crashes. */

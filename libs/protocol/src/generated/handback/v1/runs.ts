@@ -119,7 +119,11 @@ export interface SaveCheckpointRequest {
   pool: string;
   runId: string;
   token: number;
-  data?: unknown | undefined;
+  data?:
+    | unknown
+    | undefined;
+  /** Counts the claim's checkpoints from 1. With it, a repeat that arrives late cannot replace a newer checkpoint. */
+  sequence?: number | undefined;
 }
 
 export interface BeginWaitRequest {
