@@ -91,6 +91,17 @@ it('says "unknown" to a retry after a reset, and takes no worker\'s word that it
   expect(provider.writes).toHaveLength(1);
 });
 
+it("takes the provider's refusal over a worker's success, and shows a success that bypassed it", async () => {
+  const declined = await intend();
+  provider.answer = () => ({ status: 402, body: { message: 'Card declined' } });
+  await send(declined);
+  expect(await declined.report('succeeded')).toMatchObject({ state: 'FAILED', error: { code: 'HTTP_402' } });
+
+  const bypassed = await intend();
+  await bypassed.report('succeeded');
+  expect((await bypassed.read()).conflict).toContain('never came through the gateway');
+});
+
 it('refuses an ended claim, a wrong token, a closed attempt and missing headers', async () => {
   const cancelled = await intend();
   await controlPlane.api('POST', `/runs/${cancelled.runId}/cancel`, {});

@@ -11,6 +11,8 @@ interface Ticket {
 
 /** Playwright, connected through the gate. Closing it leaves the browser, its tabs and its cookies as they are. */
 export class Connection {
+  private tab?: Page;
+
   private constructor(
     private readonly browser: Browser,
     private readonly ticket: Ticket,
@@ -87,7 +89,13 @@ export class Connection {
     return () => signal.removeEventListener('abort', close);
   }
 
-  close(): Promise<void> {
-    return this.browser.close().catch(() => {});
+  /** A tab that ends with this connection. */
+  async ownTab(): Promise<Page> {
+    return (this.tab = await this.context.newPage());
+  }
+
+  async close(): Promise<void> {
+    await this.tab?.close().catch(() => {});
+    await this.browser.close().catch(() => {});
   }
 }

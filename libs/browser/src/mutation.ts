@@ -58,12 +58,9 @@ export function defineMutation<Input, Output>(options: MutationOptions<Input, Ou
       lookup &&
       (async (input, context) => {
         const connection = await Connection.open(gate, { session: context.session!, key: context.key }, context.signal);
-        let page: Page | undefined;
         try {
-          page = await connection.context.newPage();
-          return await lookup(page, input, context);
+          return await lookup(await connection.ownTab(), input, context);
         } finally {
-          await page?.close().catch(() => {});
           await connection.close();
         }
       }),

@@ -75,7 +75,15 @@ export type RunEvent =
   | { type: 'RunReleased'; runId: string; operator: string; note: string }
   | { type: 'SessionAcquired'; runId: string; token: number; session: string }
   | { type: 'SessionReleased'; runId: string; token: number; session: string }
-  | { type: 'RunAttemptFailed'; runId: string; token: number; workerId: string; error: Failure; resumeAt: number }
+  | {
+      type: 'RunAttemptFailed';
+      runId: string;
+      token: number;
+      workerId: string;
+      error: Failure;
+      resumeAt: number;
+      step?: string;
+    }
   | { type: 'RunCompleted'; runId: string; token: number; workerId: string; output?: Payload }
   | { type: 'RunFailed'; runId: string; token: number; workerId: string; error: Failure }
   | { type: 'RunCancelled'; runId: string; note?: string };

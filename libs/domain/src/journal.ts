@@ -42,8 +42,9 @@ export function evolveJournal({ steps, waits, progress }: Journal, event: Record
       steps.set(event.name, { name: event.name, result: event.result, error: event.error });
       break;
     case 'RunAttemptFailed':
-      // The next attempt would only replay the same failure.
-      for (const step of steps.values()) if (step.error) steps.delete(step.name);
+      // The next attempt would only replay this failure. One that the handler caught stands, or it could take
+      // another branch and make the same call under another name.
+      if (event.step !== undefined && steps.get(event.step)?.error) steps.delete(event.step);
       break;
     case 'ProgressReported':
       progress.set(event.progressId, { id: event.progressId, index: event.index, at: event.at, value: event.value });

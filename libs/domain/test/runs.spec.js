@@ -66,6 +66,8 @@ describe('steps and checkpoints', () => {
     s.when(saveCheckpoint, one).thenRecords({ type: 'CheckpointSaved', ...one });
     s.when(saveCheckpoint, one).thenChangesNothing();
     s.when(saveCheckpoint, two).thenRecords({ type: 'CheckpointSaved', ...two });
+    s.given(saveCheckpoint, { ...one, sequence: 2 });
+    s.when(saveCheckpoint, { ...two, sequence: 1 }).thenChangesNothing();
   });
 
   it('a run that has grown too large records nothing new, but can finish its call and end', () => {
@@ -124,13 +126,15 @@ describe('failing', () => {
     s.when(failRun, { ...command, final: true }).thenRecords({ type: 'RunFailed', ...command });
   });
 
-  it('lets the next attempt run a failed step again, and no other', () => {
+  it('lets the next attempt run the step that failed it again, and not one whose failure it had caught', () => {
     const claim = s.running('run-1', { maxAttempts: 2, retryDelayMs: 0 });
     s.given(recordStep, { ...claim, name: 'good' });
     s.given(recordStep, { ...claim, name: 'bad', error: ERROR });
-    s.given(failRun, { ...claim, error: ERROR });
+    s.given(recordStep, { ...claim, name: 'caught', error: ERROR });
+    s.given(failRun, { ...claim, error: ERROR, step: 'bad' });
     s.given(wakeRun, claim);
-    expect(s.given(claimRuns, { workerId: s.worker() })).toMatchObject([{ failures: 1, steps: [{ name: 'good' }] }]);
+    const steps = [{ name: 'good' }, { name: 'caught', error: ERROR }];
+    expect(s.given(claimRuns, { workerId: s.worker() })).toMatchObject([{ failures: 1, steps }]);
   });
 
   it('still wakes a run with no retry delay after a thousand failures', () => {

@@ -22,7 +22,7 @@ interface SnapshotHeader extends Position {
 /** Reading the log pauses when the projections are this many events behind, so that memory stays bounded. */
 const MAX_REPLAY_LEAD = 50_000;
 /** A large state is snapshotted less often, so that the cost for each event stays the same. */
-const SNAPSHOT_CHARS_PER_EVENT = 100;
+const SNAPSHOT_BYTES_PER_EVENT = 100;
 
 /** One replica's copy of one pool: the live state, and the two caches that keep it small and quick to load. */
 export class PoolCopy<R extends ReadModel = ReadModel> {
@@ -109,12 +109,13 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
   snapshot(lastEventId: string | undefined, committed: Promise<void>): Promise<void> {
     const { settings, logger } = this.environment;
     const { length } = this.pool;
-    const parts = Array.from(toSnapshot(this.pool), (part) => JSON.stringify(part));
+    // Buffers lie outside the heap, which may have no room for a second copy of the pool.
+    const parts = Array.from(toSnapshot(this.pool), toLine);
     const header: SnapshotHeader = { format: STATE_FORMAT, length, lastEventId, parts: parts.length };
-    const chars = parts.reduce((sum, part) => sum + part.length, 0);
-    this.nextSnapshotAt = length + Math.max(settings.snapshotEveryEvents, chars / SNAPSHOT_CHARS_PER_EVENT);
+    const bytes = parts.reduce((sum, part) => sum + part.length, 0);
+    this.nextSnapshotAt = length + Math.max(settings.snapshotEveryEvents, bytes / SNAPSHOT_BYTES_PER_EVENT);
     this.saving = Promise.all([committed, this.saving])
-      .then(() => this.snapshots.save(this.name, [JSON.stringify(header), ...parts]))
+      .then(() => this.snapshots.save(this.name, [toLine(header), ...parts]))
       .catch((err: unknown) =>
         logger.warn({ pool: this.name, err }, 'a snapshot was not saved; the next start reads more of the log'),
       );
@@ -125,9 +126,9 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     const snapshot = await this.snapshots
       .load(this.name)
       .then(([first, ...parts]) => {
-        const header = JSON.parse(first!) as SnapshotHeader;
+        const header = JSON.parse(first!.toString()) as SnapshotHeader;
         if (header.format !== STATE_FORMAT || header.parts !== parts.length) return undefined;
-        return { header, pool: fromSnapshot(parts.map((part) => JSON.parse(part) as SnapshotPart)) };
+        return { header, pool: fromSnapshot(parseEach(parts)) };
       })
       .catch(() => undefined);
     if (!snapshot || !(await this.matchesLog(snapshot.header))) return;
@@ -142,6 +143,12 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     }
     return false;
   }
+}
+
+const toLine = (value: object): Buffer => Buffer.from(JSON.stringify(value));
+
+function* parseEach(lines: Buffer[]): Generator<SnapshotPart> {
+  for (const line of lines) yield JSON.parse(line.toString()) as SnapshotPart;
 }
 
 function moveToEnd(map: Map<string, number>, id: string, length: number): void {

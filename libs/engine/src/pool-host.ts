@@ -51,22 +51,26 @@ export class PoolHost<R extends ReadModel> {
     const { runtime, logger } = this.environment;
     const { name, openReadModel, snapshots } = this.options;
     const { signal } = this.stopping;
-    const readModel = await openReadModel(name);
+    let readModel: R | undefined;
+    let isCorrupt = false;
     try {
       for (let failures = 0; !signal.aborted;) {
         const startedAt = runtime.monotonic();
         try {
+          readModel ??= await openReadModel(name);
+          if (isCorrupt) await readModel.reset();
+          isCorrupt = false;
           await this.takePart(new PoolCopy(this.environment, name, readModel, snapshots));
         } catch (error) {
           if (!isPassing(error)) throw error;
-          if (error.code === 'PROJECTIONS_CORRUPT') await readModel.reset();
+          isCorrupt ||= error.code === 'PROJECTIONS_CORRUPT';
           if (failures === 0) logger.error({ pool: name, code: error.code }, error.message);
         }
         failures = runtime.monotonic() - startedAt < 1000 ? failures + 1 : 0;
         if (failures > 1) await sleep(runtime, backoffMs(failures, 25, 1000), signal);
       }
     } finally {
-      await readModel.close();
+      await readModel?.close();
     }
   }
 

@@ -1,26 +1,28 @@
-import { mkdir, open, rename, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 
 /** The latest snapshot of each pool, as lines. A cache: it may lose or garble one, and the loader will notice. */
 export interface SnapshotStore {
   /** Rejects if there is none. */
-  load(pool: string): Promise<string[]>;
-  save(pool: string, lines: string[]): Promise<void>;
+  load(pool: string): Promise<Buffer[]>;
+  save(pool: string, lines: Buffer[]): Promise<void>;
 }
 
 const LINES_PER_WRITE = 256;
+const NEWLINE = Buffer.from('\n');
 
 export class SnapshotFiles implements SnapshotStore {
   constructor(private readonly folder: string) {}
 
-  async load(pool: string): Promise<string[]> {
-    const lines: string[] = [];
-    const file = await open(this.pathOf(pool));
-    for await (const line of file.readLines()) lines.push(line);
+  async load(pool: string): Promise<Buffer[]> {
+    const lines: Buffer[] = [];
+    const bytes = await readFile(this.pathOf(pool));
+    for (let from = 0, end; (end = bytes.indexOf(NEWLINE, from)) >= 0; from = end + 1)
+      lines.push(bytes.subarray(from, end));
     return lines;
   }
 
-  async save(pool: string, lines: string[]): Promise<void> {
+  async save(pool: string, lines: Buffer[]): Promise<void> {
     const path = this.pathOf(pool);
     await mkdir(this.folder, { recursive: true });
     await writeFile(`${path}.tmp`, chunksOf(lines));
@@ -33,10 +35,8 @@ export class SnapshotFiles implements SnapshotStore {
   }
 }
 
-function* chunksOf(lines: string[]): Generator<string> {
+function* chunksOf(lines: Buffer[]): Generator<Buffer> {
   for (let from = 0; from < lines.length; from += LINES_PER_WRITE) {
-    // JSON leaves these two as they are, and newer releases of Node end a line at them.
-    const text = lines.slice(from, from + LINES_PER_WRITE).join('\n');
-    yield `${text.replaceAll('\u2028', '\\u2028').replaceAll('\u2029', '\\u2029')}\n`;
+    yield Buffer.concat(lines.slice(from, from + LINES_PER_WRITE).flatMap((line) => [line, NEWLINE]));
   }
 }

@@ -95,7 +95,7 @@ describe('a snapshot', () => {
     const values = [...names('line', 600), 'a\u2028b\u2029c\r\nd'];
     await files.save(
       'Pool',
-      values.map((value) => JSON.stringify(value)),
+      values.map((value) => Buffer.from(JSON.stringify(value))),
     );
     expect((await files.load('Pool')).map((line) => JSON.parse(line))).toEqual(values);
     await expect(files.load('pool')).rejects.toMatchObject({ code: 'ENOENT' });

@@ -187,7 +187,7 @@ class Replica {
     const logger = { info: note, warn: note, error: note };
     const snapshots = {
       load: async (pool) => disk.snapshots.get(pool) ?? Promise.reject(new Error('There is no snapshot.')),
-      save: async (pool, lines) => void disk.snapshots.set(pool, lines),
+      save: async (pool, lines) => void disk.snapshots.set(pool, lines.map(String)),
     };
     const engine = new Engine(
       { log, runtime, settings, logger, isShortOfMemory: () => this.isShortOfMemory },

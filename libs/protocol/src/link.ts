@@ -39,6 +39,7 @@ interface Pending {
 const TICK_MS = 250;
 const PING_AFTER_TICKS = 2;
 const SILENT_TICKS = 8;
+const MOST_PATIENCE = 32;
 /** A call that has met no obstacle for this long was being served. */
 const CLEAR_RUN_MS = 10_000;
 
@@ -61,7 +62,10 @@ export class Link {
   // Counted in ticks, not read off a clock, so that a pause of this process is not taken for the server's silence.
   private silentTicks = 0;
   private idleTicks = 0;
-  private patience = 1;
+  /** How often it has fallen silent on calls that are still open, and the last of those. */
+  private silences = 0;
+  private lastUnheardId = 0;
+  private wasAnswered = false;
 
   constructor(private readonly options: LinkOptions) {}
 
@@ -104,8 +108,9 @@ export class Link {
     this.silentTicks = 0;
     const channel: Channel = dial(addresses[this.dialled % addresses.length]!, {
       onBatch: (batch) => this.channel === channel && this.receive(batch),
+      // A refusal from an address that has served us is a proxy's passing fault, not a mistake in the options.
       onClose: (reason, refusal) =>
-        this.channel === channel && (refusal ? this.rejectAll(refusal) : this.redial(reason)),
+        this.channel === channel && (refusal && !this.wasAnswered ? this.rejectAll(refusal) : this.redial(reason)),
     });
     this.channel = channel;
     for (const { text } of this.pending.values()) this.post(text);
@@ -122,7 +127,7 @@ export class Link {
 
   private receive(batch: string): void {
     this.silentTicks = this.failures = 0;
-    if (batch !== PING) this.patience = 1;
+    this.wasAnswered ||= batch !== PING;
     this.setTrouble(undefined);
     for (const [id, response, problem] of JSON.parse(batch) as Reply[]) {
       const call = this.pending.get(id);
@@ -152,9 +157,13 @@ export class Link {
     if (this.trouble) for (const id of this.pending.keys()) this.obstruct(id, now);
     if (this.pending.size === 0 && ++this.idleTicks * TICK_MS >= this.options.idleMs) return this.rest();
     if (!this.channel) return;
-    if (++this.silentTicks >= SILENT_TICKS * this.patience) {
-      // A large batch on a slow line looks like silence too, so a second round of all addresses waits longer.
-      if ((this.failures + 1) % this.options.addresses.length === 0) this.patience = Math.min(2 * this.patience, 16);
+    const [oldestId = Infinity] = this.pending.keys();
+    if (oldestId > this.lastUnheardId) this.silences = 0;
+    // A large batch on a slow line looks like silence too, so each round of all addresses waits longer than the last.
+    const patience = backoffMs(1 + Math.floor(this.silences / this.options.addresses.length), 1, MOST_PATIENCE);
+    if (++this.silentTicks >= SILENT_TICKS * patience) {
+      this.silences++;
+      this.lastUnheardId = this.nextId - 1;
       this.redial('it has stopped answering');
     } else if (this.silentTicks === PING_AFTER_TICKS) this.channel.send(PING);
   }

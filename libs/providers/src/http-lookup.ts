@@ -1,3 +1,4 @@
+import { withoutCredentials } from './echoed-credentials.js';
 import { MAX_PAYLOAD_BYTES, toFailure, type wire } from '#protocol';
 import { fillUrl, valueAt, type TemplateValues, type UrlTemplate } from './url-template.js';
 
@@ -67,7 +68,7 @@ async function readResponse(lookup: HttpLookup, key: string, response: Response)
     if (lookup.absentStatuses?.includes(response.status)) return { status: 'absent' };
     return inconclusive(`The provider answered with the status ${response.status}.`);
   }
-  const body = await readJson(response);
+  const body = await readJson(response, lookup.headers);
   const isOurs = (record: unknown) => lookup.keyField === undefined || at(record, lookup.keyField) === key;
   if (lookup.items === undefined) {
     const isRecord = typeof body === 'object' && body !== null && !Array.isArray(body);
@@ -112,7 +113,7 @@ function hasMorePages({ hasMore }: HttpLookup, body: unknown, headers: Headers):
   return USUAL_HAS_MORE.concat(hasMore ?? []).some((pointer) => at(body, pointer));
 }
 
-async function readJson({ body }: Response): Promise<unknown> {
+async function readJson({ body }: Response, headers: HttpLookup['headers']): Promise<unknown> {
   const chunks: Uint8Array[] = [];
   let bytes = 0;
   for await (const chunk of body as AsyncIterable<Uint8Array>) {
@@ -121,7 +122,7 @@ async function readJson({ body }: Response): Promise<unknown> {
     chunks.push(chunk);
   }
   try {
-    return JSON.parse(new TextDecoder().decode(Buffer.concat(chunks)));
+    return JSON.parse(withoutCredentials(new TextDecoder().decode(Buffer.concat(chunks)), headers));
   } catch {
     throw new Error('The answer is not JSON.');
   }

@@ -1,7 +1,7 @@
 import { canLookUp, type Recorded, type Worker } from '#domain';
 import { SetMap, type Caller } from '#engine';
 import type { Cancel, Runtime } from '#runtime';
-import type { Answer, Lookup, Question } from './lookup.js';
+import { inconclusive, type Answer, type Lookup, type Question } from './lookup.js';
 
 export type AssignedQuestion = Question & { lookupId: string };
 
@@ -17,6 +17,9 @@ interface Poll {
   caller: Caller;
   end: (tasks: Task[]) => void;
 }
+
+/** The lookup may be what killed it, so this counts towards the back-off and reaches the operator's list. */
+const WORKER_WENT = inconclusive('The worker that was asking went away.');
 
 /** Passes questions to workers that have the effect's definition. It is all in memory: a lost one is asked again. */
 export class WorkerLookups {
@@ -72,7 +75,10 @@ export class WorkerLookups {
 
   react(event: Recorded): void {
     if (event.type !== 'WorkerQuiesced' && event.type !== 'WorkerLost') return;
-    for (const task of this.tasks.values()) if (!task.workerId || task.workerId === event.workerId) task.end();
+    for (const task of this.tasks.values()) {
+      if (task.workerId === event.workerId && event.type === 'WorkerLost') task.end(WORKER_WENT);
+      else if (!task.workerId || task.workerId === event.workerId) task.end();
+    }
     for (const poll of new Set(this.polls.all())) if (poll.worker.id === event.workerId) poll.end([]);
   }
 
@@ -84,7 +90,7 @@ export class WorkerLookups {
   private assign(task: Task, workerId: string, caller: Caller): AssignedQuestion {
     this.unassigned.delete(task.question.type, task);
     task.workerId = workerId;
-    if (caller.keepsWorkers) task.stopListening = caller.onHangUp(() => task.end());
+    if (caller.keepsWorkers) task.stopListening = caller.onHangUp(() => task.end(WORKER_WENT));
     return task.question;
   }
 }

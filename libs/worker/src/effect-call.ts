@@ -61,12 +61,15 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     const reported = report(outcome);
     const stands = (answer: wire.ReportOutcomeResponse) =>
       answer.state === 'SUCCEEDED' && outcome.status === 'succeeded' && !answer.superseded;
-    // A delivery may yet be UNKNOWN for lack of an id, and a session takes no mutation until the last is recorded.
-    if (outcome.status === 'succeeded' && (definition.kind ?? 'tool') === 'tool') {
+    // A delivery may yet be UNKNOWN for lack of an id, the gateway may have seen a refusal, and a session takes no
+    // mutation until the last is recorded.
+    if (outcome.status === 'succeeded' && (definition.kind ?? 'tool') === 'tool' && !definition.gateway) {
       execution.ride(reported.then(stands));
       return replayEffect({ state: 'SUCCEEDED', result: outcome.result, resultError: outcome.resultError }, call);
     }
-    const answer = await reported;
+    // The call has been made, so an error of ours must not reach the handler as one of the call.
+    const answer = await reported.catch(() => undefined);
+    if (!answer) break;
     if (stands(answer))
       return replayEffect({ ...answer, result: outcome.result, resultError: outcome.resultError }, call);
     if (answer.state === 'FAILED') return replayEffect(answer, call);
@@ -75,7 +78,9 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     const pauseMs = mayPerform ? pauseAfter(attempt, definition) : 0;
     const resumeAt = runtime.monotonic() + pauseMs;
     if (pauseMs > 0 && pauseMs <= SHORT_PAUSE_MS) await sleep(runtime, pauseMs, draining);
-    if (pauseMs > SHORT_PAUSE_MS || (pauseMs > 0 && draining.aborted)) return new Parked({ monotonicMs: resumeAt });
+    if (pauseMs > SHORT_PAUSE_MS || (pauseMs > 0 && draining.aborted)) {
+      return new Parked({ monotonicMs: resumeAt }, () => callEffect(execution, call, intent.attempt));
+    }
   }
   return PARKED;
 }

@@ -46,6 +46,15 @@ export class ResultNotStored extends HandbackError {
 /** The step threw. Its message and `code` are the same on resume; `cause`, the original error, is there only at first. */
 export class StepFailed extends HandbackError {
   override name = 'StepFailed';
+
+  constructor(
+    readonly step: string,
+    code: string,
+    message: string,
+    options?: ErrorOptions,
+  ) {
+    super(code, message, options);
+  }
 }
 
 /** No signal came in time. One that comes later is refused. */
@@ -56,3 +65,12 @@ export class SignalTimeout extends HandbackError {
 /** Whether another attempt would only meet the same error. */
 export const isFinal = (error: unknown): boolean =>
   error instanceof EffectFailed || error instanceof ResultNotStored || toFailure(error).code === 'FATAL';
+
+const CAUSES_FOLLOWED = 8;
+
+/** The step behind an error, also when a framework has wrapped it. */
+export function failedStepOf(error: unknown, depth = 0): string | undefined {
+  if (error instanceof StepFailed) return error.step;
+  const { cause, error: inner } = Object(error) as { cause?: unknown; error?: unknown };
+  return depth < CAUSES_FOLLOWED && (cause ?? inner) ? failedStepOf(cause ?? inner, depth + 1) : undefined;
+}

@@ -1,12 +1,16 @@
 import { asStored, HandbackError, toFailure, type wire } from '#protocol';
-import { deferred } from '#runtime';
-import { isFinal } from './errors.js';
+import { deferred, type Cancel } from '#runtime';
+import { failedStepOf, isFinal } from './errors.js';
 import type { Host } from './host.js';
 import { LazyAbort } from './lazy-abort.js';
 
 /** What a call returns in place of a value when it cannot go on here and now. */
 export class Parked {
-  constructor(readonly until?: { wait: wire.WaitName } | { monotonicMs: number }) {}
+  /** While other calls keep the run on this worker, `retry` is made from time to time in place of the parked call. */
+  constructor(
+    readonly until?: { wait: wire.WaitName } | { monotonicMs: number },
+    readonly retry?: () => Promise<unknown>,
+  ) {}
 }
 
 export const PARKED = new Parked();
@@ -16,6 +20,7 @@ type Ending = { output: unknown } | { error: unknown };
 /** A hand-back names at most this many waits. A run with more wakes now and then to look at the rest. */
 const MAX_WAITS = 200;
 const LOOK_AGAIN_MS = 10_000;
+const ASK_AGAIN_MS = 1000;
 
 const MUST_HAND_BACK = new Set(['WORKER_NOT_ACCEPTING', 'RUN_HAS_UNKNOWN_EFFECT', 'RUN_HELD', 'EFFECT_INPUT_CHANGED']);
 
@@ -30,6 +35,7 @@ export class Execution {
   private readonly done = deferred();
   private readonly parked: Parked[] = [];
   private readonly unconfirmed = new Set<Promise<unknown>>();
+  private readonly retries = new Set<Cancel>();
   private ending?: Ending;
   private inFlight = 0;
   /** The handler was given a result other than the one on record, so this pass must not go on. */
@@ -66,18 +72,21 @@ export class Execution {
 
   /** Makes one call of the run. The handler hears its value or its error, or, if it is parked, nothing ever. */
   track<T>(call: () => Promise<T | Parked>): Promise<T> {
-    this.inFlight++;
     return new Promise((resolve, reject: (error: Error) => void) => {
-      const settle = (value: T | Parked, deliver: () => void) => {
+      const settle = (value: unknown, deliver: () => void) => {
         this.inFlight--;
-        if (value instanceof Parked) this.parked.push(value);
+        if (value instanceof Parked) this.park(value, make);
         else if (!this.isOver && !this.hasDiverged) deliver();
         if (this.ending || this.wantsToLeave) this.endSoonIfIdle();
       };
-      call().then(
-        (value) => settle(value, () => resolve(value as T)),
-        (error: Error) => settle(this.parks(error) ? PARKED : (undefined as T), () => reject(error)),
-      );
+      const make = (next: () => Promise<unknown>) => {
+        this.inFlight++;
+        next().then(
+          (value) => settle(value, () => resolve(value as T)),
+          (error: Error) => settle(this.parks(error) ? PARKED : undefined, () => reject(error)),
+        );
+      };
+      make(call);
     });
   }
 
@@ -114,6 +123,21 @@ export class Execution {
     this.done.resolve();
   }
 
+  private park(parked: Parked, make: (call: () => Promise<unknown>) => void): void {
+    const { runtime } = this.host;
+    const { until, retry } = parked;
+    this.parked.push(parked);
+    if (!retry || this.isOver) return;
+    const delayMs = until && 'monotonicMs' in until ? until.monotonicMs - runtime.monotonic() : ASK_AGAIN_MS;
+    const cancel = runtime.after(delayMs, () => {
+      this.retries.delete(cancel);
+      if (!this.mayStartWork) return;
+      this.parked.splice(this.parked.indexOf(parked), 1);
+      make(retry);
+    });
+    this.retries.add(cancel);
+  }
+
   private get wantsToLeave(): boolean {
     return this.parked.length > 0 || this.hasDiverged || this.host.draining.aborted;
   }
@@ -145,6 +169,7 @@ export class Execution {
   private leave(why: string): void {
     if (this.isOver) return;
     this.isOver = true;
+    for (const cancel of this.retries) cancel();
     this.abort.abort(why);
     this.freeSlot();
   }
@@ -171,7 +196,7 @@ export class Execution {
   private async fail(error: unknown, final = isFinal(error)) {
     await this.outcomesConfirmed();
     if (this.hasDiverged) return this.handBack();
-    return this.host.link.call('FailRun', { ...this.under, error: toFailure(error), final });
+    return this.host.link.call('FailRun', { ...this.under, error: toFailure(error), final, step: failedStepOf(error) });
   }
 
   private async handBack(): Promise<unknown> {
@@ -185,9 +210,11 @@ export class Execution {
       isTooMany ? this.host.runtime.monotonic() + LOOK_AGAIN_MS : Infinity,
       ...waits.map((until) => ('monotonicMs' in until ? until.monotonicMs : Infinity)),
     );
-    const waitingFor = this.host.draining.aborted
-      ? []
-      : waits.flatMap((until) => ('wait' in until ? [until.wait] : []));
+    // A drain may have cut a branch short between two calls, so the next worker looks for itself.
+    const waitingFor =
+      this.host.draining.aborted && resumeAt === Infinity
+        ? []
+        : waits.flatMap((until) => ('wait' in until ? [until.wait] : []));
     const resumeAfterMs =
       resumeAt === Infinity ? undefined : Math.max(1, Math.ceil(resumeAt - this.host.runtime.monotonic()));
     return this.host.link.call('HandBack', {

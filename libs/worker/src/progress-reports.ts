@@ -1,4 +1,4 @@
-import { digestOf, type HandbackError } from '#protocol';
+import { asStored, digestOf, type HandbackError } from '#protocol';
 import type { Execution } from './execution.js';
 
 /**
@@ -14,7 +14,8 @@ export class ProgressReports {
   }
 
   /** Unlike the run's other calls it always settles, or a step that waited for it would never end. */
-  async report(value: unknown): Promise<void> {
+  async report(given: unknown): Promise<void> {
+    const value = asStored(given, 'progress');
     const digest = digestOf(value);
     const count = (this.counts.get(digest) ?? 0) + 1;
     this.counts.set(digest, count);

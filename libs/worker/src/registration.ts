@@ -14,7 +14,8 @@ const POLL_MS = 20_000;
 /** Heartbeats also bring news of drains and cancellations, so a long lease does not space them out further. */
 const LONGEST_BEAT_MS = 1000;
 const LOOKUPS_PER_POLL = 32;
-const PAUSE_AFTER_ERROR_MS = 1000;
+/** A heartbeat falls within it, and so notices claims whose answer was an error. */
+const PAUSE_AFTER_ERROR_MS = 2 * LONGEST_BEAT_MS;
 const FORGOTTEN: wire.Standing = { state: 'STOPPED', lost: true, claims: [] };
 
 /** A worker's life under one id: it heartbeats, claims runs and answers lookups until it is stopped or lost. */
@@ -169,7 +170,9 @@ export class Registration implements Host {
   /** Hands back claims that we hold and do not work on, so that none is orphaned. */
   private noteStrays(claims: wire.HeldClaim[]): void {
     const unworked = claims.filter(
-      ({ token }) => !this.executions.has(token) && !(this.isPolling && token > this.highestToken),
+      ({ token }) =>
+        !this.executions.has(token) &&
+        (this.suspectedStrays.has(token) || !(this.isPolling && token > this.highestToken)),
     );
     // A claim can begin and end while one heartbeat is on its way, so it takes two to be sure.
     const strays = unworked.filter(({ token }) => this.suspectedStrays.has(token));

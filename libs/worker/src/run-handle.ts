@@ -1,4 +1,4 @@
-import { asStored, HandbackError, type wire } from '#protocol';
+import { asStored, digestOf, HandbackError, type wire } from '#protocol';
 import { any, checkOptions, invalidOption, isName, isWhole } from '#protocol/check-options';
 import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
@@ -81,7 +81,18 @@ export class RunHandle implements Run {
     return {
       step: (name, work, options) => run.#step(name, work, options, scope),
       effect: (name, definition, input, options) => run.#effect(name, definition, input, options, scope),
-      release: () => execution.track(() => leaveSession(execution, session.name)),
+      async release() {
+        // It is on record, or a replay would close the browser of a later session with the same name.
+        const nameOf = (count: number) => `release ${count} of session ${digestOf(session.name)}`;
+        let count = 1;
+        while (run.#used.has(nameOf(count))) count++;
+        await run.#step(
+          nameOf(count),
+          () => undefined,
+          {},
+          { ...scope, enter: () => leaveSession(execution, session.name) },
+        );
+      },
       mustBeOutsideSteps: () => run.#mustBeOutsideSteps('session'),
     };
   }
@@ -127,8 +138,11 @@ export class RunHandle implements Run {
     ) as Promise<T>;
   }
 
-  async progress(value: unknown): Promise<void> {
-    return (this.#progress ??= new ProgressReports(this.#execution)).report(asStored(value, 'progress'));
+  progress(value: unknown): Promise<void> {
+    const reported = (this.#progress ??= new ProgressReports(this.#execution)).report(value);
+    // It need not be awaited, so its failure must not be an unhandled rejection.
+    reported.catch((error: Error) => this.#execution.host.logger.warn(`Run ${this.id}: ${error.message}`));
+    return reported;
   }
 
   /** For the agent adapters: whether an earlier pass began a call with this name. */

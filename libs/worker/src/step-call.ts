@@ -26,9 +26,9 @@ export class RetryAdvice extends Error {
   }
 }
 
-export function replayStep({ result, error }: Pick<wire.Step, 'result' | 'error'>, cause?: unknown): unknown {
+export function replayStep({ name, result, error }: wire.Step, cause?: unknown): unknown {
   if (error)
-    throw new StepFailed(error.code ?? 'STEP_FAILED', error.message, cause === undefined ? undefined : { cause });
+    throw new StepFailed(name, error.code ?? 'STEP_FAILED', error.message, cause === undefined ? undefined : { cause });
   return result;
 }
 
@@ -49,7 +49,7 @@ export async function callStep(execution: Execution, name: string, work: Work, o
     }
     const record = attempted.error ? { error: attempted.error } : { result: attempted.result };
     await link.call('RecordStep', { ...execution.under, name, ...record });
-    return replayStep(record, attempted.error && attempted.cause);
+    return replayStep({ name, ...record }, attempted.error && attempted.cause);
   }
   return PARKED;
 }

@@ -21,11 +21,10 @@ export async function callWait(
   const { link, runtime, draining } = execution.host;
   if (execution.isOver) return PARKED;
   const ask = () => link.call('BeginWait', { ...execution.under, ...name, timeoutMs, details });
-  let wait = await ask();
-  if (!wait.ended && name.kind === 'sleep' && timeoutMs! <= SHORT_PAUSE_MS) {
-    await sleep(runtime, timeoutMs!, draining);
-    if (!execution.mayStartWork) return PARKED;
-    wait = await ask();
-  }
-  return wait.ended ? replayWait(wait) : new Parked({ wait: name });
+  const settle = (wait: wire.Wait): unknown =>
+    wait.ended ? replayWait(wait) : new Parked({ wait: name }, () => ask().then(settle));
+  const wait = await ask();
+  if (wait.ended || name.kind !== 'sleep' || timeoutMs! > SHORT_PAUSE_MS) return settle(wait);
+  await sleep(runtime, timeoutMs!, draining);
+  return execution.mayStartWork ? settle(await ask()) : PARKED;
 }

@@ -139,3 +139,24 @@ describe('a signal', () => {
     expect(errors).toEqual([expect.any(SignalTimeout), expect.any(SignalTimeout)]);
   });
 });
+
+test('a signal reaches its branch while another keeps the run on the worker', async (stage) => {
+  const poll = async (run) => {
+    let isStopped = false;
+    const stopped = run.waitForSignal('stop').then(() => (isStopped = true));
+    for (let round = 0; !isStopped; round++) await run.step(`round ${round}`, () => round);
+    return stopped;
+  };
+  await stage.embedWorker({ runs: { poll } });
+  const runId = await stage.submit('poll');
+  await stage.waitFor(`/events?runId=${runId}`, ({ items }) => items.some(({ type }) => type === 'WaitStarted'));
+  await stage.client.signal(runId, 'stop');
+  expect(await stage.result(runId)).toBe(true);
+  expect(await stage.list(`/ownership?runId=${runId}`)).toHaveLength(1);
+});
+
+test('progress that is not awaited cannot end the process by failing', async (stage) => {
+  await stage.embedWorker({ runs: { count: (run) => void run.progress(1n) } });
+  await stage.run('count');
+  expect(stage.warnings).toEqual([expect.stringContaining('cannot be written as JSON')]);
+});

@@ -60,6 +60,7 @@ export class CompleteRunDto extends UnderClaimDto implements RequestOf<'Complete
 export class FailRunDto extends UnderClaimDto implements RequestOf<'FailRun'> {
   @IsFailure() error: Failure = { message: 'Its worker gave no reason.' };
   @IsOptional() @IsFlag() final?: boolean;
+  @IsOptional() @IsName() step?: string;
 }
 
 export class SessionDto extends UnderClaimDto implements RequestOf<'AcquireSession'> {

@@ -86,7 +86,7 @@ export class ProviderDto implements Partial<ProviderLimit> {
     {},
   )
   headers: Record<string, string> = {};
-  @IsOptional() @IsOneOf(...Object.keys(ANSWER_READERS)) answers: keyof typeof ANSWER_READERS = 'http';
+  @IsOptional() @IsOneOf(...Object.keys(ANSWER_READERS)) answers?: keyof typeof ANSWER_READERS;
   @IsOptional()
   @Satisfies(
     'the path of a guarded route under baseUrl, such as /refunds',

@@ -1,6 +1,6 @@
 import type { Context, Decides } from '../decide.js';
 import { isTerminal, type Effect, type Finding, type Receipt, type UnknownReason } from '../effect.js';
-import { clearance } from '../grounds.js';
+import { clearance, disproves } from '../grounds.js';
 import type { Failure } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal } from '../refusal.js';
@@ -27,12 +27,21 @@ export function* reportOutcome(
   if (attemptOf(effect, command.attempt).token !== command.token) {
     throw staleToken(findRun(pool, effect.runId, context), command.token, context);
   }
-  const evidence = evidenceOf(effect, command, 'worker');
+  const { viaGateway, permitId } = attemptOf(effect, command.attempt);
+  // `perform` can return the body of a refusal as if it were a result. The gateway saw the status.
+  const isOverruled =
+    command.status === 'succeeded' &&
+    effect.evidence.some((it) => it.attempt === command.attempt && it.source === 'gateway' && disproves(effect, it));
+  const evidence = evidenceOf(effect, isOverruled ? { ...command, status: 'unknown' } : command, 'worker');
   const inFlight = effect.state === 'INTENDED' && command.attempt === effect.attempts.length;
   if (inFlight && evidence.finding === 'succeeded') {
     const { runId, key } = effect;
     const { attempt, result, resultError, providerId } = evidence;
     yield { type: 'EffectSucceeded', runId, key, attempt, source: 'worker', result, resultError, providerId };
+    if (viaGateway && !permitId) {
+      const detail = `The worker says that attempt ${attempt} succeeded, but it never came through the gateway. Send every request with the context's fetch, or a retry can be a duplicate.`;
+      yield { type: 'ConflictRecorded', runId, key, attempt, detail };
+    }
     return { key, attempt, state: 'SUCCEEDED', superseded: false };
   }
   yield* weigh(pool, effect, evidence, context.now);

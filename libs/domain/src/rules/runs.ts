@@ -40,7 +40,7 @@ export function* completeRun(pool: Pool, command: UnderClaim & { output?: Payloa
 
 export function* failRun(
   pool: Pool,
-  command: UnderClaim & { error: Failure; final?: boolean },
+  command: UnderClaim & { error: Failure; final?: boolean; step?: string },
   context: Context,
 ): Decides {
   if (endedAs(pool, command, 'failed', context)) return;
@@ -53,7 +53,15 @@ export function* failRun(
       run.retryDelayMs * 2 ** Math.min(run.failures, 30),
       Math.max(run.retryDelayMs, MAX_RETRY_DELAY_MS),
     );
-    yield { type: 'RunAttemptFailed', runId, token, workerId, error, resumeAt: context.now + delayMs };
+    yield {
+      type: 'RunAttemptFailed',
+      runId,
+      token,
+      workerId,
+      error,
+      resumeAt: context.now + delayMs,
+      step: command.step,
+    };
   } else {
     yield { type: 'RunFailed', runId, token, workerId, error };
     yield* giveUpRetries(pool, run, context.now);

@@ -1,4 +1,5 @@
 import { MAX_GATEWAY_BODY_BYTES } from '#protocol';
+import { withoutCredentials } from '#providers';
 import type { Provider } from './provider-request.js';
 
 export interface Answer {
@@ -10,8 +11,6 @@ export interface Answer {
 /** `fetch` has already decoded the body, and a session is a credential. */
 const NOT_RETURNED =
   /^(set-cookie|connection|keep-alive|transfer-encoding|content-length|content-encoding|trailer|upgrade)$/;
-/** Anything shorter would turn up in answers by chance. */
-const SHORTEST_SECRET = 8;
 
 /** Reads a whole answer. It will be stored, so credentials that the provider echoes are taken out. */
 export async function readWhole(response: Response, provider: Provider): Promise<Answer> {
@@ -22,8 +21,7 @@ export async function readWhole(response: Response, provider: Provider): Promise
     if (bytes > MAX_GATEWAY_BODY_BYTES) throw new Error(`its answer is larger than ${MAX_GATEWAY_BODY_BYTES} bytes`);
     chunks.push(chunk);
   }
-  const redact = (text: string) =>
-    secretsOf(provider).reduce((rest, secret) => rest.replaceAll(secret, '[redacted]'), text);
+  const redact = (text: string) => withoutCredentials(text, provider.headers);
   const headers = [...response.headers].filter(([name]) => !NOT_RETURNED.test(name));
   return {
     status: response.status,
@@ -41,11 +39,4 @@ export function bodyOf({ bodyBase64 }: Answer): unknown {
   } catch {
     return text;
   }
-}
-
-function secretsOf({ headers }: Provider): string[] {
-  return Object.entries(headers)
-    .filter(([name]) => /auth|key|token|secret|cookie|password/i.test(name))
-    .map(([, value]) => value.split(' ').at(-1)!)
-    .filter((secret) => secret.length >= SHORTEST_SECRET);
 }

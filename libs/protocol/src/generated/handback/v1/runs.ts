@@ -227,7 +227,11 @@ export interface FailRunRequest {
     | unknown
     | undefined;
   /** End the run even if it has attempts left. */
-  final?: boolean | undefined;
+  final?:
+    | boolean
+    | undefined;
+  /** The step whose recorded error ended this attempt. The next attempt runs it again. */
+  step?: string | undefined;
 }
 
 export interface SessionRequest {
