@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { Command, InvalidArgumentError } from 'commander';
 import { currentStep } from '../../dist/libs/worker/src/step-call.js';
 import { Simulation } from './simulation.js';
@@ -26,9 +26,8 @@ currentStep.run = (_step, work, context) => work(context);
 const PROGRESS_EVERY = 5000;
 const totals = new Map();
 const failures = [];
-const logs = createHash('sha256');
 const cpuAtStart = process.cpuUsage();
-let [seeds, simulatedMs] = [0, 0];
+let [seeds, simulatedMs, digest] = [0, 0, 0];
 let simulation;
 process.on('unhandledRejection', (error) => simulation.world.fail(error));
 
@@ -40,7 +39,8 @@ for (let seed = from; seed < from + count && failures.length < maxFailures; seed
     console.error(`  Repeat it with: npm run simulate -- --from ${seed} --count 1 --trace`);
   });
   for (const [what, times] of simulation.world.counts) totals.set(what, (totals.get(what) ?? 0) + times);
-  logs.update(simulation.lines.join('\n'));
+  // In this form, the digests of two ranges of seeds combine into that of both.
+  digest ^= parseInt(hash('sha1', simulation.lines.join('\n')).slice(0, 7), 16);
   simulatedMs += simulation.world.nowMs;
   if (++seeds % PROGRESS_EVERY === 0) console.error(`${seeds} seeds so far, ${failures.length} failed.`);
 }
@@ -48,7 +48,6 @@ for (let seed = from; seed < from + count && failures.length < maxFailures; seed
 const { user, system } = process.cpuUsage(cpuAtStart);
 const counts = Object.fromEntries([...totals].sort(([a], [b]) => (a < b ? -1 : 1)));
 const cpuMsPerSeed = (user + system) / 1000 / seeds;
-const digest = logs.digest('hex').slice(0, 16);
 if (json) console.log(JSON.stringify({ from, seeds, failures, simulatedMs, cpuMsPerSeed, digest, counts }));
 else {
   for (const [what, times] of Object.entries(counts)) console.log(`${String(times).padStart(10)}  ${what}`);
