@@ -1,0 +1,148 @@
+// Kills and freezes real workers under load, and now and then the control plane. Then counts effects at the provider.
+// Usage: npm run soak -- [--faults 1000] [--workers 6] [--store FILE|esdb://…]
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
+import { Client } from 'handback/client';
+import { startControlPlane } from '../support/control-plane.js';
+import { cleanUp, runHandback, startNode, waitUntil } from '../support/processes.js';
+
+const { values } = parseArgs({
+  options: {
+    faults: { type: 'string', default: '1000' },
+    workers: { type: 'string', default: '6' },
+    store: { type: 'string' },
+  },
+});
+const [FAULTS, WORKERS] = [values.faults, values.workers].map(Number);
+if (![FAULTS, WORKERS].every((it) => Number.isInteger(it) && it > 0))
+  throw new Error('--faults and --workers take whole numbers above 0.');
+
+const LEASE_MS = 600;
+const RUNS_PER_WORKER = 2;
+const PROVIDER_LATENCY_MS = 150;
+/** Starting a process is what a fault costs, so most faults are freezes. */
+const KILL_EVERY = 10;
+const KILL_CONTROL_PLANE_EVERY = Math.min(200, Math.ceil(FAULTS / 2));
+const PATIENCE = { timeoutMs: 180_000, intervalMs: 150 };
+
+const tally = { kills: 0, freezes: 0, controlPlaneKills: 0, releasedFromQuarantine: 0 };
+const applied = [];
+const orders = [];
+let faultsBegun = 0;
+let isLoading = true;
+
+/** Not idempotent: every POST is applied, whatever its key. */
+const provider = createServer({ keepAliveTimeout: 600_000 }, (request, response) => {
+  const send = (body) => response.setHeader('content-type', 'application/json').end(JSON.stringify(body));
+  const key = new URL(request.url, 'http://provider').searchParams.get('key');
+  if (request.method === 'GET') return send({ items: applied.filter((it) => it.key === key) });
+  return json(request).then(
+    (body) => {
+      const entry = { ...body, id: `id-${applied.length + 1}`, key: request.headers['idempotency-key'] };
+      applied.push(entry);
+      setTimeout(send, PROVIDER_LATENCY_MS, entry);
+    },
+    () => response.destroy(),
+  );
+});
+await once(provider.listen(0, '127.0.0.1'), 'listening');
+const baseUrl = `http://127.0.0.1:${provider.address().port}`;
+const plane = await startControlPlane({
+  store: values.store,
+  config: { disconnectGraceMs: 100, providers: { shop: { baseUrl } } },
+});
+const client = new Client({ address: plane.address, pool: plane.pool });
+
+/** The control plane may be restarting. */
+const ask = (path) => plane.list(path).catch(() => []);
+
+async function keepOneOrderOpen() {
+  while (isLoading) {
+    const order = `order-${orders.length + 1}`;
+    orders.push(order);
+    await waitUntil('a submission', () => client.submit('order', order, { runId: order }).catch(() => {}), PATIENCE);
+    await client.result(order).catch(() => {});
+  }
+}
+
+/** Faults this dense make innocent runs look like ones that kill their workers. */
+async function releaseQuarantined() {
+  for (const { reason, runId } of await ask('/attention')) {
+    if (reason !== 'quarantined') continue;
+    const released = plane.api('POST', `/runs/${runId}/release`, { reason: 'The soak killed its workers.' });
+    await released.then(() => tally.releasedFromQuarantine++).catch(() => {});
+  }
+}
+
+/** A fault counts only if it is aimed at a worker that holds a run, and ends in the loss of that worker. */
+async function torment(name) {
+  const settings = { name, address: plane.address, leaseMs: LEASE_MS, concurrency: RUNS_PER_WORKER };
+  const start = () => startNode(new URL('./soak-worker.js', import.meta.url), [JSON.stringify(settings)], { name });
+  const live = () => ask(`/workers?state=ACCEPTING&name=${name}`);
+  for (let child = start(); faultsBegun < FAULTS;) {
+    const number = ++faultsBegun;
+    const isBusy = async () => (await live()).find(({ claims }) => claims.length > 0);
+    const { workerId } = await child.waitFor(`${name} to hold a run`, isBusy, PATIENCE);
+    await sleep(Math.random() * 500);
+    const kills = number % KILL_EVERY === 0;
+    if (kills) await child.kill();
+    else child.freeze();
+    if (number % KILL_CONTROL_PLANE_EVERY === 0) {
+      await plane.restart();
+      tally.controlPlaneKills++;
+    }
+    const isLost = async () => (await plane.api('GET', `/workers/${workerId}`).catch(() => {}))?.lost;
+    await waitUntil(`${name} to be lost`, isLost, PATIENCE);
+    if (kills) child = start();
+    else child.thaw();
+    tally[kills ? 'kills' : 'freezes']++;
+    if (number % 50 === 0) console.error(`${number} faults, ${orders.length} orders, ${applied.length} effects`);
+  }
+}
+
+async function report() {
+  const counts = new Map(orders.flatMap((order) => ['charge', 'receipt'].map((what) => [`${what} ${order}`, 0])));
+  for (const { what, order } of applied) counts.set(`${what} ${order}`, counts.get(`${what} ${order}`) + 1);
+  const events = await plane.list('/events?limit=1000');
+  const countOf = (type) => events.filter((event) => event.type === type).length;
+  const verified = await runHandback(['verify', '--url', plane.url], PATIENCE);
+  return {
+    ...tally,
+    orders: orders.length,
+    completed: countOf('RunCompleted'),
+    effectsApplied: applied.length,
+    duplicates: [...counts.values()].reduce((sum, count) => sum + Math.max(0, count - 1), 0),
+    missing: [...counts.values()].filter((count) => count === 0).length,
+    becameUnknown: countOf('EffectUnknown'),
+    retriedOnGrounds: countOf('EffectRetryable'),
+    conflicts: countOf('ConflictRecorded'),
+    events: events.length,
+    logKeepsPromises: verified.code === 0,
+    checker: (verified.stdout + verified.stderr).trim(),
+    seconds: Math.round(performance.now() / 1000),
+  };
+}
+
+const releasing = setInterval(releaseQuarantined, 1000);
+try {
+  let openLanes = WORKERS * RUNS_PER_WORKER * 3;
+  for (let lane = 0; lane < openLanes; lane++) void keepOneOrderOpen().then(() => openLanes--);
+  await Promise.all(Array.from({ length: WORKERS }, (_, index) => torment(`soak-${index + 1}`)));
+  isLoading = false;
+  const hasEnded = async () => openLanes === 0 && (await ask('/runs?state=COMPLETED&limit=1000')).length === orders.length;
+  // Orders that never finish belong in the report.
+  await waitUntil('the open orders', hasEnded, PATIENCE).catch((error) => console.error(error.message));
+  const figures = await report();
+  console.log(JSON.stringify(figures, null, 2));
+  const { duplicates, missing, conflicts, completed, logKeepsPromises } = figures;
+  if (duplicates + missing + conflicts > 0 || completed < orders.length || !logKeepsPromises) process.exitCode = 1;
+} finally {
+  clearInterval(releasing);
+  client.close();
+  await cleanUp();
+  provider.close();
+  provider.closeAllConnections();
+}
