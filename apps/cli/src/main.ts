@@ -8,6 +8,7 @@ import { demo } from './commands/demo.js';
 import { dismiss } from './commands/dismiss.js';
 import { drain } from './commands/drain.js';
 import { exportEvents } from './commands/export.js';
+import { drill } from './commands/drill.js';
 import { migrate } from './commands/migrate.js';
 import { release } from './commands/release.js';
 import { resolve } from './commands/resolve.js';
@@ -25,7 +26,7 @@ import { exit, fail } from './exit.js';
 const COMMANDS = {
   'Getting started:': [demo, serve, browserGate],
   'Runs:': [submit, runs, signal, cancel],
-  'Deploys:': [workers, drain],
+  'Deploys:': [workers, drain, drill],
   'When a person is needed:': [unknown, resolve, release, dismiss],
   'The log:': [exportEvents, verify],
   'The embedded store:': [backup, restore, migrate],

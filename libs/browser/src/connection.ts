@@ -1,5 +1,5 @@
 import type { Browser, BrowserContext, Page } from 'playwright-core';
-import { DEFAULT_BROWSER_GATE_PORT, HandbackError, toFailure } from '#protocol';
+import { DEFAULT_BROWSER_GATE_PORT, DRILL, HandbackError, toFailure } from '#protocol';
 import { Interrupted } from '#worker/core';
 
 type Visitor = { session: string } & ({ token: number; hasHistory: boolean } | { key: string });
@@ -27,7 +27,7 @@ export class Connection {
         { cause },
       );
     });
-    const base = gate ?? (process.env.HANDBACK_BROWSER_GATE || `http://127.0.0.1:${DEFAULT_BROWSER_GATE_PORT}`);
+    const base = DRILL?.browserGate ?? gate ?? (process.env.HANDBACK_BROWSER_GATE || `http://127.0.0.1:${DEFAULT_BROWSER_GATE_PORT}`);
     if (!/^https?:\/\/./.test(base))
       throw new HandbackError('INVALID_OPTION', `"${base}" is not the http:// URL of a browser gate.`);
     try {

@@ -1,6 +1,7 @@
 export * from './approval.js';
 export * from './connect-error.js';
 export * from './connection.js';
+export * from './drill.js';
 export * from './errors.js';
 export * from './grpc-dialer.js';
 export * from './json.js';

@@ -65,7 +65,8 @@ export class Attempt implements PerformContext {
         report(outcome);
       };
       interruptible.add(this.#abort);
-      new Promise((settle) => settle(definition.perform(input, this))).then(
+      const perform = () => definition.perform(input, this) as unknown;
+      new Promise((settle) => settle(host.aroundPerform ? host.aroundPerform(this, perform) : perform())).then(
         (result) => end({ status: 'succeeded', ...receiptOf(definition, result) }),
         (error: unknown) => end({ status: this.#statusOf(error), error: describe(error) }),
       );

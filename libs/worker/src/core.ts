@@ -7,3 +7,4 @@ export { WorkerCore } from './worker-core.js';
 export { RunHandle, type SessionCalls } from './run-handle.js';
 export { Interrupted } from './session-call.js';
 export { receiptOf } from './receipt.js';
+export type { Note, Point } from './drill/channel.js';

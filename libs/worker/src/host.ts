@@ -1,17 +1,21 @@
 import type { Link } from '#protocol';
 import type { Runtime } from '#runtime';
-import type { AnyEffect } from './effect-definition.js';
+import type { AnyEffect, PerformContext } from './effect-definition.js';
 
 /** `console` and pino both fit. */
 export interface Logger {
   warn(message: string): void;
 }
 
+/** Lets a drill see which attempt a request belongs to. */
+export type AroundPerform = (attempt: PerformContext, perform: () => unknown) => unknown;
+
 /** What one registration of a worker offers to the runs that it executes. */
 export interface Host {
   readonly link: Link;
   readonly runtime: Runtime;
   readonly logger: Logger;
+  readonly aroundPerform?: AroundPerform;
   /** Aborts when the worker may start nothing new. */
   readonly draining: AbortSignal;
   /** The control plane has said that the worker is not accepting. */

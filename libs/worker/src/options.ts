@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import type { ConnectionOptions } from '#protocol';
 import { any, checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from '#protocol/check-options';
 import type { AnyEffect } from './effect-definition.js';
-import type { Logger } from './host.js';
+import type { AroundPerform, Logger } from './host.js';
 import type { Handler } from './run.js';
 
 export interface WorkerOptions extends ConnectionOptions {
@@ -38,6 +38,7 @@ export interface Settings extends Pick<WorkerOptions, 'version' | 'leaseMs'> {
   concurrency: number;
   drainMs: number;
   logger: Logger;
+  aroundPerform?: AroundPerform;
 }
 
 const isListOf =

@@ -3,7 +3,7 @@ import { HandbackError, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } f
 import { deferred, sleep, type Runtime } from '#runtime';
 import type { AnyEffect } from './effect-definition.js';
 import { Execution } from './execution.js';
-import type { Host, Logger } from './host.js';
+import type { AroundPerform, Host, Logger } from './host.js';
 import { Lookups } from './lookups.js';
 import type { Settings } from './options.js';
 import { RunHandle } from './run-handle.js';
@@ -21,6 +21,7 @@ const FORGOTTEN: wire.Standing = { state: 'STOPPED', lost: true, claims: [] };
 /** A worker's life under one id: it heartbeats, claims runs and answers lookups until it is stopped or lost. */
 export class Registration implements Host {
   readonly logger: Logger;
+  readonly aroundPerform?: AroundPerform;
   /** As the control plane last said. */
   state: WorkerState = 'ACCEPTING';
   /** Whether the control plane has ever said that this worker is being drained. */
@@ -48,6 +49,7 @@ export class Registration implements Host {
     readonly granted: wire.RegisterWorkerResponse,
   ) {
     this.logger = settings.logger;
+    this.aroundPerform = settings.aroundPerform;
     this.lookups = new Lookups(link, runtime, settings.effects);
     setMaxListeners(0, this.draining);
     void this.repeat(this.closing.signal, () => this.beat());

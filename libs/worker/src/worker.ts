@@ -1,5 +1,6 @@
-import { openLink } from '#protocol';
+import { DRILL, openLink } from '#protocol';
 import { systemRuntime } from '#runtime';
+import { joinDrill } from './drill/pause-points.js';
 import { settingsOf, type WorkerOptions } from './options.js';
 import type { WorkerState } from './registration.js';
 import { WorkerCore } from './worker-core.js';
@@ -19,7 +20,8 @@ export class Worker {
       settings.logger.warn(
         reason ? `The control plane does not answer (${reason}). Trying again.` : 'The control plane answers again.',
       );
-    this.#core = new WorkerCore(settings, openLink(options, { idleMs: Infinity, onTrouble }), systemRuntime);
+    const link = openLink(options, { idleMs: Infinity, onTrouble });
+    this.#core = new WorkerCore(DRILL ? joinDrill(DRILL, settings, link) : settings, link, systemRuntime);
     this.#handleSignals = options.handleSignals ?? true;
   }
 

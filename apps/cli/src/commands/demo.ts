@@ -1,12 +1,10 @@
-import { existsSync } from 'node:fs';
-import { constants } from 'node:os';
 import type { Command } from 'commander';
+import { withPrivateStore } from '../demo/private-store.js';
 import { describeReport } from '../demo/report.js';
-import { CliError, EXIT, usageError } from '../exit.js';
+import { EXIT } from '../exit.js';
 import { examples } from '../help.js';
-import { note, print, printJson } from '../output.js';
+import { print, printJson } from '../output.js';
 import { notBlank } from '../parse.js';
-import { stopSignal } from '../signals.js';
 
 interface Options {
   store?: string;
@@ -33,27 +31,12 @@ export function demo(program: Command): void {
 }
 
 async function run(options: Options): Promise<void> {
-  const signal = stopSignal(['SIGTERM', 'SIGINT', 'SIGHUP']);
-  const { embeddedPath, isEsdb } = await import('#event-log');
-  const isAddress = options.store !== undefined && isEsdb(options.store);
-  const store = options.store && (isAddress ? options.store : mustBeNew(embeddedPath({ ...options, dataDir: '.' })));
   const { rollOut } = await import('../demo/rollout.js');
-  const { namespace, ...report } = await rollOut(store, signal).catch((error: unknown) => {
-    if (!signal.aborted) throw error;
-    const status = 128 + constants.signals[signal.reason as NodeJS.Signals];
-    throw new CliError('INTERRUPTED', 'The demo was stopped, and has cleaned up.', status);
+  await withPrivateStore('demo', options.store, async (store, signal) => {
+    const { namespace, ...report } = await rollOut(store, signal);
+    if (options.json) printJson(report);
+    else print(describeReport(report));
+    if (!report.passed) process.exitCode = EXIT.error;
+    return namespace;
   });
-
-  if (options.json) printJson(report);
-  else print(describeReport(report));
-  if (store)
-    note(
-      isAddress ? `Its events stay in the store, under the namespace ${namespace}.` : `Its events stay in ${store}.`,
-    );
-  if (!report.passed) process.exitCode = EXIT.error;
-}
-
-function mustBeNew(path: string): string {
-  if (existsSync(path)) throw usageError(`${path} exists, and the demo adds to no store. Give --store a new file.`);
-  return path;
 }

@@ -1,0 +1,109 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { Option, type Command } from 'commander';
+import { withPrivateStore } from '../demo/private-store.js';
+import type { Subject } from '../drill/plan.js';
+import { parseDuration } from '../duration.js';
+import { CliError, EXIT, usageError } from '../exit.js';
+import { examples } from '../help.js';
+import { note, print, printJson } from '../output.js';
+import { notBlank, wholeNumber } from '../parse.js';
+import { parsePayload } from '../payload.js';
+
+interface Options {
+  run?: string;
+  input?: string;
+  signal?: string[];
+  allow?: string[];
+  config?: string;
+  store?: string;
+  chromium: string;
+  concurrency: number;
+  timeout: number;
+  junit?: string;
+  json?: boolean;
+}
+
+const another = (value: string, earlier: string[] = []) => [...earlier, notBlank(value)];
+
+export function drill(program: Command): void {
+  program
+    .command('drill')
+    .summary('kill and freeze a worker at five boundaries, and check what follows')
+    .description(
+      'Stop a real worker at each of five boundaries, kill or freeze it, start a replacement, and answer five ' +
+        'questions with evidence. It uses a control plane of its own, and exits with 1 if a check fails. With no ' +
+        'command it drills a built-in worker. With yours, THE EFFECTS OF THE RUN ARE REAL, and are made many times.',
+    )
+    .usage('[options] [--run <type> -- command...]')
+    .argument('[command...]', 'what starts your worker')
+    .option('--run <type>', 'the type of run to drill', notBlank)
+    .option('--input <json>', "the run's input; {run} in it becomes each run's id")
+    .option('--signal <name=json>', 'a signal to send to each run; can be repeated', another)
+    .option('--allow <host/path>', 'writes to this are not effects; can be repeated', another)
+    .option('--config <file>', "the control plane's file of providers", notBlank)
+    .option('--store <path|esdb://…>', 'a new SQLite file to keep, or an EventStoreDB to use under a random namespace', notBlank)
+    .addOption(new Option('--chromium <program>', 'the browser').env('HANDBACK_CHROMIUM').default('chromium'))
+    .option('--concurrency <count>', 'runs at once', wholeNumber(1, 64), 8)
+    .addOption(
+      new Option('--timeout <duration>', 'how long a run may take to get to its boundary, or from there to its end')
+        .argParser(parseDuration)
+        .default(120_000, '2m'),
+    )
+    .option('--junit <file>', 'also write the report as JUnit XML', notBlank)
+    .option('--json', 'print the report as JSON, for programs')
+    .addHelpText(
+      'after',
+      examples('handback drill', `handback drill --run refund --input '{"orderId": "test-{run}"}' -- node worker.js`),
+    )
+    .action(run);
+}
+
+async function run(command: string[], options: Options): Promise<void> {
+  const subject = subjectOf(command, options);
+  const { junit, chromium, concurrency, timeout: timeoutMs } = options;
+  // A path that cannot be written must show before any effect is made, and an old report must not outlive this drill.
+  if (junit) write(junit, '');
+  const [{ runDrill }, { describeReport }, { junitOf }] = await Promise.all([
+    import('../drill/drill.js'),
+    import('../drill/report.js'),
+    import('../drill/junit.js'),
+  ]);
+  await withPrivateStore('drill', options.store, async (store, signal) => {
+    if (subject) {
+      note(
+        `WARNING: the effects of "${subject.runType}" are real. The drill makes the whole run 3 times, and 6 more for each of its effects.`,
+        "Point the worker at your providers' test accounts. Ctrl-C stops the drill.",
+      );
+    }
+    const config = options.config && resolve(options.config);
+    const [report, namespace] = await runDrill({ subject, store, config, chromium, concurrency, timeoutMs }, signal);
+    if (options.json) printJson(report);
+    else print(describeReport(report));
+    if (junit) write(junit, junitOf(report));
+    if (!report.ok) process.exitCode = EXIT.error;
+    return namespace;
+  });
+}
+
+function subjectOf([program, ...args]: string[], options: Options): Subject | undefined {
+  const { run: runType, input, signal = [], allow = [] } = options;
+  if (!program && !runType && input === undefined && signal.length + allow.length === 0) return undefined;
+  if (!program || !runType)
+    throw usageError('To drill your worker, give a type of run and a command: handback drill --run TYPE -- node worker.js');
+  const signals = signal.map((text): [string, unknown] => {
+    const [, name, value] = /^([^=]*)(?:=(.*))?$/s.exec(text)!;
+    return [name!, parsePayload(value, `--signal ${name}`)];
+  });
+  const hosts = allow.map((it) => it.trim().replace(/^https?:\/\//, ''));
+  return { program, args, runType, input: parsePayload(input, '--input'), signals, allow: hosts };
+}
+
+function write(file: string, text: string): void {
+  try {
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, text);
+  } catch (error) {
+    throw new CliError('FILE_UNWRITABLE', `Cannot write ${file} (${(error as Error).message}). Check the path.`);
+  }
+}
