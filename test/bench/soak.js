@@ -6,8 +6,9 @@ import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { Client } from 'handback/client';
+import { describeBreach, verifyEvents } from '#drill';
 import { startControlPlane } from '../support/control-plane.js';
-import { cleanUp, runHandback, startNode, waitUntil } from '../support/processes.js';
+import { cleanUp, startNode, waitUntil } from '../support/processes.js';
 
 const { values } = parseArgs({
   options: {
@@ -77,7 +78,7 @@ async function releaseQuarantined() {
   }
 }
 
-/** A fault counts only if it is aimed at a worker that holds a run, and ends in the loss of that worker. */
+/** Each fault comes within half a second of seeing the worker hold a run, and lasts until that worker is lost. */
 async function torment(name) {
   const settings = { name, address: plane.address, leaseMs: LEASE_MS, concurrency: RUNS_PER_WORKER };
   const start = () => startNode(new URL('./soak-worker.js', import.meta.url), [JSON.stringify(settings)], { name });
@@ -108,7 +109,7 @@ async function report() {
   for (const { what, order } of applied) counts.set(`${what} ${order}`, counts.get(`${what} ${order}`) + 1);
   const events = await plane.list('/events?limit=1000');
   const countOf = (type) => events.filter((event) => event.type === type).length;
-  const verified = await runHandback(['verify', '--url', plane.url], PATIENCE);
+  const { ok, broken } = await verifyEvents(events);
   return {
     ...tally,
     orders: orders.length,
@@ -120,8 +121,8 @@ async function report() {
     retriedOnGrounds: countOf('EffectRetryable'),
     conflicts: countOf('ConflictRecorded'),
     events: events.length,
-    logKeepsPromises: verified.code === 0,
-    checker: (verified.stdout + verified.stderr).trim(),
+    logKeepsPromises: ok,
+    breach: broken && describeBreach(broken),
     seconds: Math.round(performance.now() / 1000),
   };
 }
@@ -132,7 +133,8 @@ try {
   for (let lane = 0; lane < openLanes; lane++) void keepOneOrderOpen().then(() => openLanes--);
   await Promise.all(Array.from({ length: WORKERS }, (_, index) => torment(`soak-${index + 1}`)));
   isLoading = false;
-  const hasEnded = async () => openLanes === 0 && (await ask('/runs?state=COMPLETED&limit=1000')).length === orders.length;
+  const hasEnded = async () =>
+    openLanes === 0 && (await ask('/runs?state=COMPLETED&limit=1000')).length === orders.length;
   // Orders that never finish belong in the report.
   await waitUntil('the open orders', hasEnded, PATIENCE).catch((error) => console.error(error.message));
   const figures = await report();

@@ -27,7 +27,10 @@ export class Connection {
         { cause },
       );
     });
-    const base = DRILL?.browserGate ?? gate ?? (process.env.HANDBACK_BROWSER_GATE || `http://127.0.0.1:${DEFAULT_BROWSER_GATE_PORT}`);
+    const base =
+      DRILL?.browserGate ??
+      gate ??
+      (process.env.HANDBACK_BROWSER_GATE || `http://127.0.0.1:${DEFAULT_BROWSER_GATE_PORT}`);
     if (!/^https?:\/\/./.test(base))
       throw new HandbackError('INVALID_OPTION', `"${base}" is not the http:// URL of a browser gate.`);
     try {

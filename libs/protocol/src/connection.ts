@@ -21,7 +21,8 @@ export const POOL_NAME_RULE =
 
 /** Checks the options at once, and connects on the first call. */
 export function openLink(options: ConnectionOptions, behaviour: Pick<LinkOptions, 'idleMs' | 'onTrouble'>): Link {
-  const address = DRILL?.address ?? options.address ?? (process.env.HANDBACK_ADDRESS || `127.0.0.1:${DEFAULT_GRPC_PORT}`);
+  const address =
+    DRILL?.address ?? options.address ?? (process.env.HANDBACK_ADDRESS || `127.0.0.1:${DEFAULT_GRPC_PORT}`);
   const pool = DRILL?.pool ?? options.pool ?? (process.env.HANDBACK_POOL || DEFAULT_POOL);
   const addresses = String(address)
     .split(',')

@@ -42,7 +42,11 @@ export function drill(program: Command): void {
     .option('--signal <name=json>', 'a signal to send to each run; can be repeated', another)
     .option('--allow <host/path>', 'writes to this are not effects; can be repeated', another)
     .option('--config <file>', "the control plane's file of providers", notBlank)
-    .option('--store <path|esdb://…>', 'a new SQLite file to keep, or an EventStoreDB to use under a random namespace', notBlank)
+    .option(
+      '--store <path|esdb://…>',
+      'a new SQLite file to keep, or an EventStoreDB to use under a random namespace',
+      notBlank,
+    )
     .addOption(new Option('--chromium <program>', 'the browser').env('HANDBACK_CHROMIUM').default('chromium'))
     .option('--concurrency <count>', 'runs at once', wholeNumber(1, 64), 8)
     .addOption(
@@ -90,7 +94,9 @@ function subjectOf([program, ...args]: string[], options: Options): Subject | un
   const { run: runType, input, signal = [], allow = [] } = options;
   if (!program && !runType && input === undefined && signal.length + allow.length === 0) return undefined;
   if (!program || !runType)
-    throw usageError('To drill your worker, give a type of run and a command: handback drill --run TYPE -- node worker.js');
+    throw usageError(
+      'To drill your worker, give a type of run and a command: handback drill --run TYPE -- node worker.js',
+    );
   const signals = signal.map((text): [string, unknown] => {
     const [, name, value] = /^([^=]*)(?:=(.*))?$/s.exec(text)!;
     return [name!, parsePayload(value, `--signal ${name}`)];

@@ -26,7 +26,12 @@ export class Child {
     // Detached, because Ctrl-C is for our command, which then ends its processes itself.
     this.process =
       typeof program === 'string'
-        ? spawn(program, args, { cwd, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'], detached: true })
+        ? spawn(program, args, {
+            cwd,
+            env: { ...process.env, ...env },
+            stdio: ['ignore', 'pipe', 'pipe'],
+            detached: true,
+          })
         : fork(program, args, {
             cwd,
             env: { ...Object.fromEntries(inherited), ...env, no_proxy: '*', NO_PROXY: '*' },

@@ -40,7 +40,9 @@ export class Rig {
     const flags = ['--data-dir', this.folder, '--namespace', this.namespace, '--http-port', '0', '--grpc-port', '0'];
     if (config) flags.push('--config', config);
     // In a variable, a password stays out of the list of processes.
-    const { lines } = this.start('The control plane', new URL('../main.js', import.meta.url), ['serve', ...flags], { HANDBACK_STORE: store });
+    const { lines } = this.start('The control plane', new URL('../main.js', import.meta.url), ['serve', ...flags], {
+      HANDBACK_STORE: store,
+    });
     const line = await this.until('the control plane to listen', () => lines.find((it) => it.includes('"listening"')));
     const { httpUrl, grpcAddress } = JSON.parse(line) as { httpUrl: string; grpcAddress: string };
     this.api = new Api({ url: httpUrl, pool: DEFAULT_POOL }, this.signal);
@@ -66,7 +68,8 @@ export class Rig {
     for (const giveUpAt = performance.now() + timeoutMs; performance.now() < giveUpAt; await sleep(POLL_MS)) {
       this.signal.throwIfAborted();
       const dead = this.children.find(({ status, wasSignalled }) => status !== undefined && !wasSignalled);
-      if (dead) throw new CliError(this.failureCode, `${dead.name} ended with ${dead.status}: ${dead.lines.at(-1) ?? ''}`);
+      if (dead)
+        throw new CliError(this.failureCode, `${dead.name} ended with ${dead.status}: ${dead.lines.at(-1) ?? ''}`);
       const found = await check();
       if (found) return found;
     }

@@ -72,7 +72,10 @@ async function checkLogs(trials: Trial[]): Promise<Answer> {
   for (const trial of trials) {
     const verdict = await verifyEvents(trial.events);
     if (verdict.broken)
-      return failed(`Pool ${trial.pool}: ${describeBreach(verdict.broken)}`, 'Please report it, with the log that --store keeps.');
+      return failed(
+        `Pool ${trial.pool}: ${describeBreach(verdict.broken)}`,
+        'Please report it, with the log that --store keeps.',
+      );
     events += verdict.events;
   }
   return passed(`The ${events} events of ${plural(trials.length, 'run')} keep the promises.`);

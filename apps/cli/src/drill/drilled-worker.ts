@@ -30,7 +30,11 @@ export class DrilledWorker {
         const { id, ...message } = JSON.parse(line) as (Note | Point) & { id?: string };
         this.said.push(message);
         // If the drill cannot tell whether it is safe to go on, the worker stays where it is.
-        if (id) Promise.resolve(atPoint(message as Point)).then(() => socket.write(`${id}\n`), () => {});
+        if (id)
+          Promise.resolve(atPoint(message as Point)).then(
+            () => socket.write(`${id}\n`),
+            () => {},
+          );
       });
     });
   }

@@ -52,7 +52,9 @@ export function answersOf(played: Played, rehearsal: Trial): Answers {
 function fenced({ trial, token, end, point, answerToOldToken, woke }: Facts): Answer {
   if (!end) return failed(`Claim ${token} never ended.`, OUR_FAULT);
   if (answerToOldToken !== 'STALE_TOKEN') return failed(`The old token ${token} got: ${answerToOldToken}.`, OUR_FAULT);
-  const late = trial.events.slice(end.revision + 1).find((it) => it.token === token && it.type !== 'StaleTokenRejected');
+  const late = trial.events
+    .slice(end.revision + 1)
+    .find((it) => it.token === token && it.type !== 'StaleTokenRejected');
   if (late) return failed(`Revision ${late.revision} (${late.type}) was written under the old token.`, OUR_FAULT);
   if (point!.type === 'intended' && trial.wasPerformed(point!.key, point!.attempt))
     return failed('The old worker woke and called perform, after its claim had ended.', OUR_FAULT);
@@ -90,7 +92,8 @@ function noBlindRetry({ trial, effect, attempt }: Facts): Answer {
     );
   }
   const counts = Object.entries(trial.setting.subject.countAtProvider?.(trial.runId) ?? {});
-  const counted = counts.length > 0 ? ` The provider counts ${counts.map(([what, n]) => plural(n, what)).join(', ')}.` : '';
+  const counted =
+    counts.length > 0 ? ` The provider counts ${counts.map(([what, n]) => plural(n, what)).join(', ')}.` : '';
   if (counts.some(([, count]) => count !== 1)) return failed(counted.trim(), OUR_FAULT);
   if (!effect) return notApplicable(NO_EFFECT + counted);
   if (trial.stoppedRepeat === effect.key) {
@@ -102,7 +105,9 @@ function noBlindRetry({ trial, effect, attempt }: Facts): Answer {
   const later = effect.attempts.slice(attempt);
   if (later.some(({ grounds }) => grounds.length === 0)) return failed('It was retried with no grounds.', OUR_FAULT);
   const then = later[0] ? `was sent again on the grounds "${later[0].grounds.at(-1)}"` : 'was not sent again';
-  const unknown = trial.events.find((it) => it.type === 'EffectUnknown' && it.key === effect.key && it.attempt === attempt);
+  const unknown = trial.events.find(
+    (it) => it.type === 'EffectUnknown' && it.key === effect.key && it.attempt === attempt,
+  );
   if (unknown) return passed(`It became UNKNOWN at revision ${unknown.revision}, and ${then}.${counted}`);
   if (!trial.events.some((it) => it.type === 'PermitGranted' && it.key === effect.key))
     return failed('It was open when its claim ended, and never became UNKNOWN.', OUR_FAULT);
@@ -123,7 +128,9 @@ function reconciled({ trial, standIn, effect, attempt }: Facts): Answer {
 
   if (findings.length === 0 && !isRefuted) {
     if (effect.state === 'UNKNOWN') return skipped(`No lookup of ${type} had answered when the time was up.`);
-    return notApplicable(resolution.trim() || 'No lookup was asked: the gateway or the provider\'s deduplication settled it.');
+    return notApplicable(
+      resolution.trim() || "No lookup was asked: the gateway or the provider's deduplication settled it.",
+    );
   }
   if (!trial.wasPerformed(key, attempt!)) {
     if (wasFound || isRefuted) {
@@ -136,7 +143,10 @@ function reconciled({ trial, standIn, effect, attempt }: Facts): Answer {
     if (wasAbsent) return passed(`perform was never called, and the lookup said absent.${resolution}`);
     return notApplicable(`The provider has no result to find, and the lookup was inconclusive.${resolution}`);
   }
-  if (wasFound) return passed(`perform had succeeded, and the lookup found it${effect.providerId ? ` as ${effect.providerId}` : ''}.`);
+  if (wasFound)
+    return passed(
+      `perform had succeeded, and the lookup found it${effect.providerId ? ` as ${effect.providerId}` : ''}.`,
+    );
   if (wasAbsent || isRefuted) {
     return failed(
       `perform had succeeded, yet the lookup of ${type} said ${isRefuted ? 'failed' : 'absent'}.${resolution}`,

@@ -41,7 +41,12 @@ export class Shop {
     }
     const form = new URLSearchParams(await text(request));
     const id = `${what}-${this.ledger.length + 1}`;
-    this.ledger.push({ id, what, order: form.get('order'), key: request.headers['idempotency-key'] ?? form.get('key') });
+    this.ledger.push({
+      id,
+      what,
+      order: form.get('order'),
+      key: request.headers['idempotency-key'] ?? form.get('key'),
+    });
     response.end(id);
   }
 }
