@@ -60,6 +60,10 @@ describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
     await call('SaveCheckpoint', { ...first, data: [0] });
     const wait = { kind: 'signal', name: 'go' };
     expect(await call('BeginWait', { ...first, ...wait, timeoutMs: 2 ** 40 })).toEqual({ ...wait, until: TIME });
+    expect(await call('ListWaits', { runId })).toMatchObject({ items: [{ runId, name: 'go' }] });
+    await call('ReportProgress', { ...first, id: 'half', value: 0.5 });
+    const reports = [{ index: 1, at: TIME, value: 0.5 }];
+    expect(await call('AwaitProgress', { runId })).toEqual({ reports, done: false });
     expect(await call('AcquireSession', { ...first, session: 's' })).toEqual({ adopted: false });
     const standing = await call('GetSession', { session: 's', token: first.token });
     expect(standing).toEqual({ runId, firstToken: first.token, admits: true });
