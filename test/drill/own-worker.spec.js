@@ -1,0 +1,140 @@
+import { once } from 'node:events';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
+import { join } from 'node:path';
+import { ROOT, runHandback, tempDir } from '../support/processes.js';
+import { startProvider } from '../support/provider.js';
+
+const SLOW = { timeoutMs: 280_000 };
+const TEST_MS = 300_000;
+const WORKER = join(ROOT, 'test/drill/worker.js');
+/** The rehearsal, and four boundaries in two passes. */
+const RUNS = 9;
+
+function read({ code, stdout, stderr }) {
+  if (stdout === '') throw new Error(stderr);
+  const report = JSON.parse(stdout);
+  const checks = report.boundaries.flatMap(({ name, checks }) => checks.map((it) => [`${name} ${it.name}`, it]));
+  const named = (status) => checks.filter(([, it]) => it.status === status).map(([name]) => name);
+  return {
+    code,
+    stdout,
+    stderr,
+    checks: Object.fromEntries(checks),
+    failed: named('failed'),
+    skipped: named('skipped'),
+  };
+}
+
+/** The worker names a control plane of its own, which must hear nothing. */
+async function drill(flaw, ...flags) {
+  const provider = await startProvider();
+  let strayConnections = 0;
+  const production = createServer((socket) => (strayConnections++, socket.destroy()));
+  await once(production.listen(0, '127.0.0.1'), 'listening');
+  const config = join(tempDir(), 'handback.json');
+  writeFileSync(config, JSON.stringify({ providers: { payments: { baseUrl: provider.url } } }));
+  const settings = JSON.stringify({ flaw, url: provider.url, address: `127.0.0.1:${production.address().port}` });
+  try {
+    const run = ['--run', 'pay', '--input', '{"order": "{run}"}', '--allow', `${provider.url}/search`];
+    // Under a shell, as under `npm start`, the worker is not the process that the drill started.
+    const command = ['sh', '-c', '"$@"; exit', 'sh', process.execPath, WORKER, settings];
+    const result = await runHandback(['drill', '--json', '--config', config, ...run, ...flags, '--', ...command], SLOW);
+    expect(strayConnections).toBe(0);
+    const orders = provider.applied.map(({ input }) => input.order);
+    return { ...read(result), paid: { times: orders.length, orders: new Set(orders).size } };
+  } finally {
+    production.close();
+    await provider.close();
+  }
+}
+
+const test = (title, body) => it.concurrent(title, body, TEST_MS);
+const ONCE_EACH = { times: RUNS, orders: RUNS };
+
+describe('a sound worker', () => {
+  test('passes with no lookup, since its effects go to an operator', async () => {
+    const { checks, ...result } = await drill('no lookup');
+    expect(result).toMatchObject({ code: 0, failed: [], skipped: [], paid: ONCE_EACH });
+    expect(result.stderr).toMatch(/^WARNING: the effects of "pay" are real/);
+    expect(checks['after-dispatch no-blind-retry'].status).toBe('passed');
+    expect(checks['after-dispatch reconciled']).toMatchObject({
+      status: 'not-applicable',
+      evidence: expect.stringContaining("operator's list"),
+    });
+    expect(checks['after-browser-mutation fenced'].status).toBe('not-applicable');
+  });
+
+  test('passes through the gateway', async () => {
+    const { checks, ...result } = await drill('none, through the gateway');
+    expect(result).toMatchObject({ code: 0, failed: [], skipped: [], paid: ONCE_EACH });
+    expect(checks['after-intent one-key'].status).toBe('passed');
+  });
+
+  test('passes if it is the support agent', async () => {
+    const shop = tempDir();
+    const command = [process.execPath, join(ROOT, 'examples/support-agent/worker.js')];
+    const env = { SHOP_DIR: shop, SHOP_LATENCY_MS: '0', MODEL: '' };
+    const result = read(await runHandback(['drill', '--json', '--run', 'support', '--', ...command], { ...SLOW, env }));
+    // Its shop is a file, so there is no request in which to see a key.
+    expect(result).toMatchObject({ code: 0, failed: [], skipped: ['after-intent one-key'] });
+    expect(result.checks['after-dispatch reconciled'].status).toBe('passed');
+    for (const file of ['refunds.jsonl', 'mail.jsonl'])
+      expect(readFileSync(join(shop, file), 'utf8').trim().split('\n')).toHaveLength(15);
+  });
+});
+
+describe('a faulty worker is caught, with advice', () => {
+  const caught = (advice) => ({ status: 'failed', advice: expect.stringContaining(advice) });
+
+  test('a random key for each attempt', async () => {
+    const junit = join(tempDir(), 'drill.xml');
+    const { code, checks } = await drill('random key', '--junit', junit);
+    expect(checks['after-dispatch one-key']).toMatchObject(caught('Send the key that perform is given'));
+    expect(code).toBe(1);
+    expect(readFileSync(junit, 'utf8')).toMatch(/<failure message="[^"]+idempotency-key[^"]+">A key is made/);
+  });
+
+  test("the attempt's number added to the key", async () => {
+    const { code, checks } = await drill('numbered key');
+    expect(checks['after-intent one-key']).toMatchObject(caught('nothing added that varies'));
+    expect(code).toBe(1);
+  });
+
+  test('a name, and so a key, that differs on each pass', async () => {
+    const { code, checks } = await drill('random name');
+    expect(checks['after-dispatch one-key']).toMatchObject(caught('the same on every pass'));
+    expect(code).toBe(1);
+  });
+
+  test('a lookup that says absent, before it costs a duplicate', async () => {
+    const { code, checks, paid } = await drill('lookup says absent');
+    expect(checks['after-dispatch reconciled']).toMatchObject(caught('it must find what perform made'));
+    expect({ code, paid }).toEqual({ code: 1, paid: ONCE_EACH });
+  });
+
+  test('a lookup that says found', async () => {
+    const { code, checks, failed } = await drill('lookup says found');
+    expect(checks['after-intent reconciled']).toMatchObject(caught('only for a record that carries this key'));
+    expect({ code, failed }).toEqual({ code: 1, failed: ['after-intent reconciled'] });
+  });
+
+  test("an effect hidden in a step, without showing its URL's secrets", async () => {
+    const { code, checks, stdout, stderr } = await drill('effect in a step');
+    expect(checks['after-claim no-blind-retry']).toMatchObject(caught('An effect is hidden in a step'));
+    expect(checks['after-claim no-blind-retry'].evidence).toMatch(/Step "plan" sent POST 127\.0\.0\.1:\d+\/hooks\/…/);
+    expect(stdout + stderr).not.toContain('SECRET');
+    expect(code).toBe(1);
+  });
+});
+
+describe('a drill that cannot begin says why', () => {
+  it.each([
+    [['--run', 'pay'], 2, 'give a type of run and a command'],
+    [['--run', 'pay', '--', 'no-such-program'], 1, 'no-such-program ENOENT'],
+    [['--run', 'refund', '--', process.execPath, WORKER, '{}'], 1, 'Give --run one of: pay.'],
+  ])('%j', async (args, code, message) => {
+    const result = await runHandback(['drill', ...args]);
+    expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringContaining(message) });
+  });
+});
