@@ -14,10 +14,13 @@ import { until } from '../support/until.js';
 import { machine } from './figures.js';
 
 const { values } = parseArgs({
-  options: { turns: { type: 'string', default: '100,250,500,1000' }, whole: { type: 'boolean' } },
+  options: {
+    turns: { type: 'string', default: '100,250,500,1000' },
+    whole: { type: 'boolean' },
+    only: { type: 'string', default: '' },
+  },
 });
 const TEXT = 'word '.repeat(80);
-const TURNS_PER_PART = 10;
 const RESUME_LIMIT_MS = 1000;
 
 setTracingDisabled(true);
@@ -72,12 +75,13 @@ async function openAiTurns(run, name, messages, turns) {
 
 const FIRST = { role: 'user', content: 'Go.' };
 
-/** As docs/agents.md advises for long conversations. */
-const inParts = (takeTurns) => async (run, turns) => {
+/** As docs/agents.md advises for long conversations. The last part stays open, so a resume replays all of it. */
+const inParts = (takeTurns, turnsPerPart) => async (run, turns) => {
   const messages = [FIRST];
-  for (let part = 0; part < turns / TURNS_PER_PART; part++) {
+  for (let part = 0; part < turns / turnsPerPart; part++) {
     const isNew = part >= (run.lastCheckpoint ?? 0);
-    const added = isNew && (await takeTurns(run, `part-${part}`, messages, TURNS_PER_PART));
+    const added = isNew && (await takeTurns(run, `part-${part}`, messages, turnsPerPart));
+    if (part + 1 === turns / turnsPerPart) return;
     messages.push(...(await run.step(`part-${part}`, () => added)));
     if (isNew) await run.checkpoint(part + 1);
   }
@@ -90,8 +94,8 @@ const LOOPS = {
       await run.effect(`agent/${turn}/1`, effect, { n });
     }
   },
-  'ai-sdk, in parts': inParts(aiSdkTurns),
-  'openai-agents, in parts': inParts(openAiTurns),
+  'ai-sdk, in parts of 10': inParts(aiSdkTurns, 10),
+  'openai-agents, in parts of 2': inParts(openAiTurns, 2),
   // Each framework goes over the whole conversation on every turn, so these take time that grows with its square.
   ...(values.whole && {
     'ai-sdk, one call': (run, turns) => aiSdkTurns(run, 'agent', [FIRST], turns),
@@ -116,18 +120,27 @@ async function measure(loop, turns) {
     JSON.stringify({ ...event, revision: undefined }).length + (event.result?.blob ? event.result.bytes : 0);
   const bytes = events.reduce((sum, event) => sum + sizeOf(event), 0);
 
-  const startedAt = performance.now();
+  const [startedAt, cpuBefore] = [performance.now(), process.cpuUsage()];
   await client.signal(runId, 'go').catch(() => {});
   await client.result(runId);
   const resumeMs = Math.round(performance.now() - startedAt);
+  const { user, system } = process.cpuUsage(cpuBefore);
+  console.error(`${loop}: ${turns} turns resumed in ${resumeMs} ms`);
   if (counts.turns !== turns || counts.calls !== turns)
     throw new Error(`${loop} made ${JSON.stringify(counts)}, not ${turns} of each.`);
-  return { loop, turns, bytes, bytesPerTurn: Math.round(bytes / turns), resumeMs };
+  return {
+    loop,
+    turns,
+    bytes,
+    bytesPerTurn: Math.round(bytes / turns),
+    resumeMs,
+    workerCpuMs: Math.round((user + system) / 1000),
+  };
 }
 
 try {
   const rows = [];
-  for (const loop of Object.keys(LOOPS))
+  for (const loop of Object.keys(LOOPS).filter((it) => it.includes(values.only)))
     for (const turns of values.turns.split(',')) rows.push(await measure(loop, Number(turns)));
   console.log(machine());
   console.table(rows);

@@ -1,8 +1,8 @@
 import { lastAttempt, loseWorker, type Effect, type LookupAnswer, type Recorded } from '#domain';
 import { Link, toFailure, type Call, type ChannelListener, type Reply, type RequestOf, type wire } from '#protocol';
 import { deferred } from '#runtime';
-import type { Run } from '#worker';
-import { settingsOf, WorkerCore, type AnyEffect } from '#worker/core';
+import type { EffectDefinition, Run } from '#worker';
+import { settingsOf, WorkerCore } from '#worker/core';
 import type { Clock } from './clock.js';
 import { open, pack, timeOf, type MemoryPool } from './memory-pool.js';
 import { effectsFor, faked, type Boundary, type Interruption, type TestOptions } from './options.js';
@@ -163,10 +163,10 @@ export class Shift {
       this.openCalls++;
       return call.finally(() => this.openCalls--);
     };
-    const withFake = (name: string, real: AnyEffect): AnyEffect => {
+    const withFake = <Input, Output>(name: string, real: EffectDefinition<Input, Output>): typeof real => {
       if (typeof real?.perform !== 'function') return real;
-      const definition = faked(real, this.scene.options);
-      const perform: AnyEffect['perform'] = (input, context) =>
+      const definition = faked(real, this.scene.options) as typeof real;
+      const perform: typeof real.perform = (input, context) =>
         this.busy(context.signal, () => definition.perform(input, context)).finally(() => {
           if (!context.signal.aborted) this.reach({ name, at: 'performed' });
         });

@@ -45,7 +45,7 @@ export function durable<Given extends Settings>(run: Run, settings: Given, optio
 
   const entries = Object.entries(tools).map(([name, tool]) => {
     const policy = { ...policyOfMcpTool(tool), ...policyIn(conversation.policies, name) };
-    return [name, durableTool(conversation, name, tool as Tool, policy)] as const;
+    return [name, durableTool(conversation, name, tool, policy)] as const;
   });
   const prepareStep = others.prepareStep ?? others.experimental_prepareStep;
   return {
@@ -79,7 +79,7 @@ function durableTool(conversation: Conversation, name: string, tool: Tool, polic
         // The framework's signal is left out: a call that it broke off would be UNKNOWN.
         execute: (abortSignal) => lastOf(tool.execute!(input, { ...options, abortSignal })),
       }),
-  } as Tool;
+  };
 }
 
 /** A tool may yield results as it goes. The model gets the last. */

@@ -19,5 +19,5 @@ export function mcpTools(server: McpServer): ToolSet {
     const backing = backedBy(server, name);
     return [name, Object.assign(tool, backing.mark)] as const;
   });
-  return Object.fromEntries(entries) as ToolSet;
+  return Object.fromEntries(entries);
 }

@@ -18,7 +18,8 @@ const STREAM: StreamFormat<Part> = {
   stored: (part) => (part.type === 'raw' ? undefined : part),
 };
 
-const recorded = new WeakSet<object>();
+/** A key, since AI SDK 7 hands an older model back inside a proxy. */
+const RECORDED = Symbol('recorded');
 
 export const adviseOn: Advise = (error) => {
   const { isRetryable, responseHeaders: headers } = Object(error) as {
@@ -33,7 +34,7 @@ export function recordedModel(conversation: Conversation, given: LanguageModel):
   const model = (
     typeof given === 'string' ? (globalThis.AI_SDK_DEFAULT_PROVIDER ?? gateway).languageModel(given) : given
   ) as Model;
-  if (recorded.has(model)) return model;
+  if (RECORDED in model) return model;
 
   function expectCalls(parts: (Part | Generated['content'][number])[]): void {
     for (const part of parts)
@@ -63,8 +64,7 @@ export function recordedModel(conversation: Conversation, given: LanguageModel):
       return Promise.resolve({ stream: ReadableStream.from(parts) });
     },
   };
-  recorded.add(wrapped);
-  return wrapped;
+  return Object.assign(wrapped, { [RECORDED]: true });
 }
 
 const until = (signal: AbortSignal, options: CallOptions): CallOptions => ({

@@ -8,6 +8,7 @@ import { copyOf, durableTool } from './tools.js';
 
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- as in the framework's own signatures
 type AnyAgent = Agent<any, any>;
+type AnyHandoff = Exclude<AnyAgent['handoffs'][number], AnyAgent>;
 
 /** OpenAI's client retries by itself. */
 const TURN_DEFAULTS = { maxAttempts: 1, retryDelayMs: 2000 };
@@ -68,7 +69,7 @@ export class DurableRunner extends Runner {
     return copy;
   }
 
-  #handoff(handoff: Handoff): Handoff {
+  #handoff(handoff: AnyHandoff): AnyHandoff {
     const onInvokeHandoff: Handoff['onInvokeHandoff'] = async (context, input) =>
       this.#durable(await handoff.onInvokeHandoff(context, input));
     return copyOf(handoff, { agent: this.#durable(handoff.agent), onInvokeHandoff });
