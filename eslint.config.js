@@ -33,7 +33,18 @@ const MAY_IMPORT = {
     'fence',
     'providers',
   ],
-  'apps/cli': ['runtime', 'event-log', 'engine', 'protocol', 'client', 'worker', 'fence', 'drill', 'control-plane'],
+  'apps/cli': [
+    'runtime',
+    'event-log',
+    'engine',
+    'protocol',
+    'client',
+    'worker',
+    'browser',
+    'fence',
+    'drill',
+    'control-plane',
+  ],
 };
 const LOADED_BY_USERS = [
   'libs/agents',
