@@ -7,6 +7,7 @@ const inEngine = (file, spec) => ({
   tests: [`libs/engine/test/${spec}.spec`, 'libs/engine/test'],
 });
 const inWorker = (file, spec) => ({ file: `libs/worker/src/${file}.js`, tests: [`libs/worker/test/${spec}.spec`] });
+const PERMITS = { file: 'libs/domain/src/rules/permits.js', tests: ['libs/engine/test/permits.spec'] };
 
 /**
  * Each safety rule, and how to remove it from the built code: `[name, place, text, replacement]`. The text must occur
@@ -48,8 +49,8 @@ export const MUTANTS = [
   ['no failure while an attempt may have landed', inDomain('rules/verdict', 'grounds'), 'cleared && obstacle', 'obstacle'],
   ['evidence of success cancels a retry', inDomain('rules/verdict', 'late-outcomes'), 'if (success)', 'if (false)'],
   ['a verdict is never overwritten', inDomain('rules/outcomes', 'late-outcomes'), " && !isTerminal(effect.state)", ''],
-  ['one permit an attempt', inDomain('rules/permits', 'grounds'), 'made.permitId === undefined', 'true'],
-  ['no permit for a closed attempt', inDomain('rules/permits', 'grounds'), "effect.state !== 'INTENDED' || ", ''],
+  ['one permit an attempt', PERMITS, 'made.permitId === undefined', 'true'],
+  ['no permit for a closed attempt', PERMITS, "effect.state !== 'INTENDED' || ", ''],
   ['a late checkpoint replaces no newer one', { file: 'libs/domain/src/rules/steps.js', tests: ['libs/engine/test/late-checkpoint.spec'] }, 'sequence !== undefined &&', 'false &&'],
   ['answers wait for the commit', inEngine('writer', 'commit'), 'return this.commit.settled().then(', 'return Promise.resolve().then('],
   ['the confirming append before a dispatch', inEngine('writer', 'replicas'), 'PERMITS_DISPATCH.has(rule)', 'false'],
