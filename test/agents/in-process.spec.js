@@ -67,8 +67,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
     });
     expect(run.output).toBe('Done.');
     expect(model.results()).toEqual([
-      expect.stringMatching(/No seats are left\.$/),
-      expect.stringMatching(/The list is down/),
+      expect.stringMatching(/^(?!.*try again).*No seats are left/),
+      // Later releases of OpenAI Agents keep an ordinary error's message from the model.
+      expect.stringMatching(/The list is down|An error occurred/),
     ]);
   });
 
@@ -182,7 +183,9 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
       const { run, model } = await play(script, { setup, policy: { needsApproval: true } });
       setup.policies = {};
       await run.answer(run.approvals[0], { approved: false, reason: 'Too dear.' });
-      expect(model.results()).toEqual(['The call was not approved, and was not made. Too dear.']);
+      expect(model.results()).toEqual([
+        expect.stringContaining('The call was not approved, and was not made. Too dear.'),
+      ]);
       expect(provider.requests).toEqual([]);
     });
 

@@ -2,6 +2,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 
+const servers = [];
+globalThis.afterAll?.(() => servers.forEach((server) => server.close().closeAllConnections()));
+
 /**
  * A stand-in for OpenAI's Chat Completions API, on a loopback port, so that both frameworks use their real clients.
  *
@@ -24,6 +27,7 @@ export async function startModel(script) {
     } else await (stream ? sendStream : send)(response, answer, turn);
   });
   server.keepAliveTimeout = 0;
+  servers.push(server);
   await once(server.listen(0, '127.0.0.1').unref(), 'listening');
   const of = (conversation) => requests.filter((it) => conversation === undefined || it.conversation === conversation);
   return {

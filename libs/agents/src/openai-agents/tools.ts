@@ -1,4 +1,5 @@
 import { tool as frameworkTool, type FunctionTool, type RunContext, type Tool } from '@openai/agents';
+import { EffectFailed, StepFailed } from '#worker';
 import { invalidOption } from '#worker/core';
 import type { Conversation } from '../conversation.js';
 import { contentOf } from '../mcp/content.js';
@@ -12,6 +13,7 @@ interface ToolOptions {
   execute: (input: unknown, context: RunContext, details: Details) => unknown;
   needsApproval?: boolean | ((context: RunContext, input: unknown, callId?: string) => Promise<boolean>);
   outputSchema?: unknown;
+  errorFunction?: unknown;
 }
 
 const OPTIONS = Symbol('options of the tool');
@@ -79,8 +81,11 @@ export function durableTool(conversation: Conversation, given: Tool): Tool {
       });
       return fromMcp ? forModel(result) : result;
     } catch (error) {
-      // As an error, it would come with the framework's advice to try again.
-      if (error instanceof NotApproved && !options!.outputSchema) return error.message;
+      if (options!.outputSchema) throw error;
+      // The framework's default says "try again", and its later releases leave the reason out.
+      if (error instanceof NotApproved) return error.message;
+      const isForModel = error instanceof EffectFailed || (fromMcp && error instanceof StepFailed);
+      if (isForModel && options!.errorFunction === undefined) return `The call failed: ${(error as Error).message}`;
       throw error;
     }
   }
