@@ -34,19 +34,24 @@ describe.each(Object.keys(FRAMEWORKS))('%s', (name) => {
       await provider.close();
     });
 
-    it.each([
+    const cases = [
       ['handed back at every boundary', 'hand-back', 55],
       ['killed before and after every request', 'kill', 55],
       ['killed after every record', killAt('recorded'), 38],
-    ])('ends as an undisturbed one when %s', async (_title, interrupt, leastPasses) => {
-      const { run, model } = await play(twentyTurns, { interrupt, setup: { stream } });
-      expect(run.output).toBe('All are booked.');
-      expect(run.passes).toBeGreaterThanOrEqual(leastPasses);
-      expect(model.transcript()).toEqual(undisturbed);
-      expect(model.results()).toHaveLength(25);
-      expect(model.turns()).toEqual(EVERY_TURN);
-      expect(booked(provider)).toEqual(EVERY_BOOKING);
-    });
+    ];
+    // Streams are slow to replay, and `signals.spec.js` kills streamed runs.
+    it.each(stream ? cases.slice(0, 1) : cases)(
+      'ends as an undisturbed one when %s',
+      async (_title, interrupt, leastPasses) => {
+        const { run, model } = await play(twentyTurns, { interrupt, setup: { stream } });
+        expect(run.output).toBe('All are booked.');
+        expect(run.passes).toBeGreaterThanOrEqual(leastPasses);
+        expect(model.transcript()).toEqual(undisturbed);
+        expect(model.results()).toHaveLength(25);
+        expect(model.turns()).toEqual(EVERY_TURN);
+        expect(booked(provider)).toEqual(EVERY_BOOKING);
+      },
+    );
   });
 
   it('keeps two calls of one turn apart though they share an id and an input', async () => {
