@@ -52,7 +52,8 @@ export class Feed {
   }
 
   async reach(length: number): Promise<void> {
-    if (this.error && (this.isStopped || length > this.position.length)) throw this.error;
+    // After a failed write it waits for the next try, since the disk may have room again.
+    if (this.error && this.isStopped) throw this.error;
     if (length <= this.position.length) return;
     const reached = deferred();
     this.waiting.push({ length, reached });

@@ -132,7 +132,7 @@ describe('projections in a thread', () => {
     await expect(pool.reach(lines.length)).rejects.toEqual(withCode('PROJECTIONS_UNAVAILABLE'));
     await pool.reach(half.length);
     obstacle.close();
-    await until('the events to be stored', () => pool.position.length === lines.length);
+    await pool.reach(lines.length);
     await expectWhole(pool);
   });
 
