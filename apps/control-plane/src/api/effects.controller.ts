@@ -38,13 +38,28 @@ export class EffectsController {
   async intend(request: IntendEffectDto, { writer, caller }: Call) {
     const gateway = request.gateway && this.gateway.provider(request.gateway).name;
     const intent = await this.payloads.pack(writer.name, request.input, 'input', (input) => {
+      // Spelt out, because spreading an instance of a class costs more than the rule itself.
       const command = {
-        ...request,
-        input,
-        inputDigest: digestOf(request.input),
+        runId: request.runId,
+        token: request.token,
+        name: request.name,
+        type: request.type,
+        kind: request.kind,
+        attempt: request.attempt,
+        session: request.session,
+        timeoutMs: request.timeoutMs,
+        maxAttempts: request.maxAttempts,
+        dedupWindowMs: request.dedupWindowMs,
+        settleMs: request.settleMs,
+        expiresAfterMs: request.expiresAfterMs,
+        hasLookup: request.hasLookup,
+        provider: request.provider,
+        manualCheck: request.manualCheck,
         expiresAt: msOf(request.expiresAt),
+        inputDigest: digestOf(request.input),
+        input,
         gateway,
-      };
+      } satisfies Record<keyof IntendEffectDto | 'inputDigest', unknown>;
       return writer.execute(intendEffect, command, caller.actor);
     });
     return this.payloads.unpack(writer.name, (open) => intentView(intent, open));

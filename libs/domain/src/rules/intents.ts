@@ -70,7 +70,8 @@ export function* intendEffect(pool: Pool, command: IntendEffect, context: Contex
   const effect = effects.get(command.name)!;
   const { timeoutMs, expiresAt } = effect.policy;
   const dispatch = effect.state === 'INTENDED' && effect.attempts.length === attempt;
-  return Object.assign(statusOf(effect), { dispatch, timeoutMs, expiresAt });
+  if (dispatch) return { key: effect.key, attempt, state: effect.state, dispatch, timeoutMs, expiresAt };
+  return { ...statusOf(effect), dispatch, timeoutMs, expiresAt };
 }
 
 function* mustBeTheSame(run: OwnedRun, effect: Effect, { name, type, inputDigest }: IntendEffect): Decides {

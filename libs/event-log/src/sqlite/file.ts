@@ -61,6 +61,8 @@ export function openForWriting(path: string, allowed: readonly Mark['kind'][]): 
   try {
     db = new Database(path, { timeout: BUSY_TIMEOUT_MS });
     check(db);
+    // A busy append is tens of kilobytes, and each page costs two system calls. It applies to a new file only.
+    db.pragma('page_size = 16384');
     db.pragma('journal_mode = WAL');
     db.pragma('synchronous = FULL');
     // On macOS a plain fsync leaves the data in the drive's cache.
