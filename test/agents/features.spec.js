@@ -37,6 +37,25 @@ describe('ai-sdk', () => {
     expect(run.effects.map(({ name }) => name)).toEqual(['agent/1/1', 'agent/3/1']);
   });
 
+  it.each([true, false])('makes no call again when a deploy changes readOnly from %s', async (wasReadOnly) => {
+    let [calls, readOnly] = [0, wasReadOnly];
+    const settings = {
+      model: modelSaying([call], done),
+      tools: act(() => ++calls),
+      prompt: 'Go.',
+      stopWhen: stepCountIs(5),
+    };
+    const deployAfterTheCall = ({ name, at }) => {
+      if (name !== 'agent/1/1' || at !== 'recorded' || readOnly !== wasReadOnly) return undefined;
+      readOnly = !wasReadOnly;
+      return 'hand-back';
+    };
+    const handler = async (run) =>
+      (await generateText(durable(run, settings, { policies: { act: { readOnly } } }))).text;
+    const run = await testRun(handler, undefined, { interrupt: deployAfterTheCall });
+    expect([run.output, readOnly, calls]).toEqual(['Done.', !wasReadOnly, 1]);
+  });
+
   it('records the turns of a model that prepareStep picks, and lets a definition make the call', async () => {
     const [model, other] = [modelSaying([call]), modelSaying(done)];
     const prepareStep = (step) => ({ model: step.stepNumber === 0 ? step.model : other });

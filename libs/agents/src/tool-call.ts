@@ -38,7 +38,9 @@ export function currentEffect(): PerformContext {
 export async function callTool(run: Run, name: string, call: ToolCall): Promise<unknown> {
   const { policy, definition, input, execute } = call;
   await mustBeApproved(run, name, call);
-  if (policy.readOnly) {
+  // The record comes before the policy, or a deploy that changes `readOnly` would make finished calls again.
+  const kind = RunHandle.recordedAs(run, name) ?? (policy.readOnly ? 'step' : 'effect');
+  if (kind === 'step') {
     const { timeoutMs, maxAttempts, retryDelayMs } = policy;
     return run.step(name, ({ signal }) => execute(signal), { timeoutMs, maxAttempts, retryDelayMs });
   }

@@ -151,6 +151,12 @@ export class RunHandle implements Run {
     return handle.#steps.has(name) || handle.#effects.has(name) || handle.#waits.has(name);
   }
 
+  /** For the agent adapters: which kind of call an earlier pass made under this name. */
+  static recordedAs(run: Run, name: string): 'step' | 'effect' | undefined {
+    const handle = run as RunHandle;
+    return handle.#effects.has(name) ? 'effect' : handle.#steps.has(name) ? 'step' : undefined;
+  }
+
   /** For the agent adapters: lets heartbeats out during a long replay. The run is not handed back meanwhile. */
   static pause(run: Run): Promise<void> {
     const execution = (run as RunHandle).#execution;
