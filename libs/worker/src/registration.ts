@@ -14,8 +14,7 @@ const POLL_MS = 20_000;
 /** Heartbeats also bring news of drains and cancellations, so a long lease does not space them out further. */
 const LONGEST_BEAT_MS = 1000;
 const LOOKUPS_PER_POLL = 32;
-/** A heartbeat falls within it, and so notices claims whose answer was an error. */
-const PAUSE_AFTER_ERROR_MS = 2 * LONGEST_BEAT_MS;
+const PAUSE_AFTER_ERROR_MS = 1000;
 const FORGOTTEN: wire.Standing = { state: 'STOPPED', lost: true, claims: [] };
 
 /** A worker's life under one id: it heartbeats, claims runs and answers lookups until it is stopped or lost. */
@@ -37,9 +36,8 @@ export class Registration implements Host {
   private slotFreed?: () => void;
   private busySlots = 0;
   private pollsSent = 0;
-  private isPolling = false;
-  private highestToken = 0;
-  private suspectedStrays = new Set<number>();
+  private openPoll?: number;
+  private suspectedStrays = new Map<number, number>();
   private leaseEndsAt = -Infinity;
 
   constructor(
@@ -149,11 +147,11 @@ export class Registration implements Host {
       waitMs: POLL_MS,
       requestId: String(++this.pollsSent),
     };
-    this.isPolling = true;
+    this.openPoll = this.pollsSent;
     try {
       for (const claim of (await this.link.call('ClaimRuns', request)).claims) this.execute(claim);
     } finally {
-      this.isPolling = false;
+      this.openPoll = undefined;
     }
   }
 
@@ -163,7 +161,6 @@ export class Registration implements Host {
       this.slotFreed?.();
     });
     this.busySlots++;
-    this.highestToken = Math.max(this.highestToken, claim.token);
     this.executions.set(claim.token, execution);
     void execution.ended.then(() => this.executions.delete(claim.token));
     execution.start(() => this.settings.runs[claim.type]!(new RunHandle(execution), claim.input));
@@ -171,14 +168,16 @@ export class Registration implements Host {
 
   /** Hands back claims that we hold and do not work on, so that none is orphaned. */
   private noteStrays(claims: wire.HeldClaim[]): void {
-    const unworked = claims.filter(
-      ({ token }) =>
-        !this.executions.has(token) &&
-        (this.suspectedStrays.has(token) || !(this.isPolling && token > this.highestToken)),
+    const unworked = claims.filter(({ token }) => !this.executions.has(token));
+    // A claim can begin and end while one heartbeat is on its way, so it takes two to be sure. And its answer may
+    // still be coming, for as long as the poll is open during which we first heard of it.
+    const strays = unworked.filter(({ token }) => {
+      const poll = this.suspectedStrays.get(token);
+      return poll !== undefined && poll !== this.openPoll;
+    });
+    this.suspectedStrays = new Map(
+      unworked.map(({ token }) => [token, this.suspectedStrays.get(token) ?? this.openPoll ?? 0]),
     );
-    // A claim can begin and end while one heartbeat is on its way, so it takes two to be sure.
-    const strays = unworked.filter(({ token }) => this.suspectedStrays.has(token));
-    this.suspectedStrays = new Set(unworked.map(({ token }) => token));
     for (const claim of strays) this.link.call('HandBack', claim).catch(() => {});
   }
 
