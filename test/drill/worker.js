@@ -29,7 +29,7 @@ async function lookup(_input, { key, fetch }) {
 const pay = defineEffect({
   name: 'payments.pay',
   gateway: isGated ? 'payments' : undefined,
-  timeoutMs: flaw === 'lookup says absent' ? 4000 : 600_000,
+  timeoutMs: flaw === 'lookup says absent' ? 9500 : 600_000,
   settleMs: 0,
   lookup: flaw === 'no lookup' ? undefined : lookup,
   perform(input, { key, attempt, fetch }) {
