@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
-import { createServer } from 'node:net';
 import { join } from 'node:path';
+import { freePort } from './ports.js';
 import { beforeCleanUp, startHandback, tempDir } from './processes.js';
 import { verifyStore } from './verify.js';
+
+export { freePort };
 
 /**
  * Starts a real `handback serve` on free loopback ports, and resolves once it is ready. `cleanUp` ends it, and
@@ -149,22 +150,5 @@ class ControlPlane {
       return response.ok;
     };
     return this.process.waitFor(path, isOk, { intervalMs: 50 });
-  }
-}
-
-/** From below the range that the system gives to outgoing connections, so that it is still free after a restart. */
-export async function freePort() {
-  for (;;) {
-    // `fetch` refuses some ports, the highest of them 10080.
-    const port = 10_100 + Math.floor(Math.random() * 20_000);
-    const server = createServer().listen(port, '127.0.0.1');
-    try {
-      await once(server, 'listening');
-    } catch (error) {
-      if (error.code === 'EADDRINUSE') continue;
-      throw error;
-    }
-    await once(server.close(), 'close');
-    return port;
   }
 }

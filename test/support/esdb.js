@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { closeSync, mkdirSync, mkdtempSync, openSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import http from 'node:http';
 import https from 'node:https';
-import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { freePorts } from './ports.js';
 import { until } from './until.js';
 
 const START_TIMEOUT_MS = 90_000;
@@ -186,24 +186,6 @@ function killIfOrphaned(pid) {
   guard.unref();
   guard.stdin.unref();
   return guard;
-}
-
-/** From below the range that the system gives to outgoing connections, so that a port is still free after a restart. */
-async function freePorts(count) {
-  const ports = new Set();
-  while (ports.size < count) {
-    const port = 10_000 + Math.floor(Math.random() * 20_000);
-    const server = createServer().listen(port, '127.0.0.1');
-    try {
-      await once(server, 'listening');
-    } catch (error) {
-      if (error.code === 'EADDRINUSE') continue;
-      throw error;
-    }
-    await once(server.close(), 'close');
-    ports.add(port);
-  }
-  return [...ports];
 }
 
 function makeCertificates(dir) {
