@@ -4,7 +4,7 @@ import type { Effect, Evidence, Grounds } from './effect.js';
 const FREE_UNSENT_ATTEMPTS = 10;
 
 /** Whether this evidence shows that the attempt which it names did nothing. */
-export function disproves(effect: Effect, { attempt, source, finding }: Evidence): boolean {
+export function disproves(effect: Effect, { attempt, source, finding }: Omit<Evidence, 'at'>): boolean {
   if (finding !== 'rejected' && finding !== 'not-applied' && finding !== 'unsent') return false;
   // Once the gateway has a permit, the worker's connection no longer tells what the provider saw.
   return source === 'gateway' || !effect.attempts[attempt - 1]!.permitId;

@@ -101,8 +101,7 @@ function contradiction(effect: Effect, { attempt, source, finding }: NewEvidence
   if (finding === 'sealed' && attempt === effect.attempts.length) {
     return `${says} never reached the tool, but the effect was recorded as succeeded.`;
   }
-  const sawNothing = finding === 'rejected' || finding === 'not-applied' || finding === 'unsent';
-  if (!sawNothing || (source === 'worker' && effect.attempts[attempt - 1]!.permitId)) return undefined;
+  if (!disproves(effect, { attempt, source, finding })) return undefined;
   const noOther = effect.attempts.every((_, index) => index + 1 === attempt || clearance(effect, index + 1));
   return noOther ? `${says} did nothing, but the effect was recorded as succeeded.` : undefined;
 }
