@@ -113,6 +113,11 @@ export class Writer<R extends ReadModel = ReadModel> {
     return this.end.promise;
   }
 
+  /** As far as they have got. `projections` waits for them. */
+  get readModel(): R {
+    return this.copy.readModel;
+  }
+
   get outage(): Unavailable | undefined {
     return this.commit.outage;
   }

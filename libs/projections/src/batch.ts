@@ -34,6 +34,7 @@ export class Batch {
   /** The effects that each worker made an attempt at, by type. */
   readonly sent = new Map<number, Map<string, number[]>>();
   readonly signals: { run: number; name: string; digest: string }[] = [];
+  readonly rejections: { revision: number; runId: string; workerId?: string }[] = [];
 
   constructor(
     private readonly rows: Rows,
@@ -46,6 +47,8 @@ export class Batch {
       this.runs.set(event.runId, { id: revision, revisions: [], value: newRun(event, revision) });
     } else if (event.type === 'WorkerRegistered') {
       this.workers.set(event.workerId, { id: revision, revisions: [], value: newWorker(event), drain: null });
+    } else if (event.type === 'StaleTokenRejected') {
+      this.rejections.push({ revision, runId: event.runId, workerId: event.workerId });
     }
     const run = 'runId' in event ? this.run(event.runId) : undefined;
     const worker = 'workerId' in event && event.workerId ? this.worker(event.workerId) : undefined;

@@ -37,9 +37,17 @@ function isUsable(db: Database): boolean {
   }
 }
 
-export function createDatabase(path: string): Database {
+export function removeDatabase(path: string): void {
   // The mark goes last, so that a crash in between never leaves the damaged file without it.
-  if (path !== IN_MEMORY) for (const suffix of ['', '-wal', '-shm', DAMAGED]) rmSync(path + suffix, { force: true });
+  for (const suffix of ['', '-wal', '-shm', DAMAGED]) rmSync(path + suffix, { force: true });
+}
+
+/** A pool's projections take turns between two files, so that one can be rebuilt while the other serves. */
+export const twinOf = (path: string): string =>
+  path.endsWith('.b.db') ? path.replace(/b\.db$/, 'db') : path.replace(/db$/, 'b.db');
+
+export function createDatabase(path: string): Database {
+  if (path !== IN_MEMORY) removeDatabase(path);
   const db = new Sqlite(path, WRITING);
   try {
     db.pragma('page_size = 8192');

@@ -82,8 +82,9 @@ export class Feed {
     let [count, characters] = [0, 0];
     while (count < this.queue.length && characters < BATCH_CHARACTERS) characters += this.queue[count++]!.length;
     this.isStoring = true;
+    const from = this.position.length;
     try {
-      const position = await this.sink.store({ from: this.position.length, events: this.queue.slice(0, count) });
+      const position = await this.sink.store({ from, events: this.queue.slice(0, count) });
       if (this.isStopped) return;
       this.position = position;
     } catch (error) {
@@ -91,8 +92,8 @@ export class Feed {
     } finally {
       this.isStoring = false;
     }
-    this.queue.splice(0, count);
-    this.queuedCharacters -= characters;
+    // A file that has just been rebuilt can have more than it was given.
+    for (const line of this.queue.splice(0, this.position.length - from)) this.queuedCharacters -= line.length;
     this.failures = 0;
     this.error = undefined;
     for (const { length, reached } of this.waiting) if (length <= this.position.length) reached.resolve();

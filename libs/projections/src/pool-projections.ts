@@ -1,16 +1,17 @@
 import type { Archive } from '#domain';
 import type { Position, ReadModel } from '#engine';
-import type { Page } from '#event-log';
-import type { Runtime } from '#runtime';
-import { markDamaged, openReadOnly, type Database } from './database.js';
+import type { EventLog, Page } from '#event-log';
+import { deferred, type Runtime } from '#runtime';
+import { markDamaged, openReadOnly, twinOf, type Database } from './database.js';
 import { toProjectionError, unavailable, type ProjectionError } from './errors.js';
 import { Feed } from './feed.js';
 import type { AsyncQuestions, Questions } from './questions.js';
+import { Rebuild } from './rebuild.js';
 import { Rows } from './rows.js';
+import type { Opened } from './thread-main.js';
 import type { Thread } from './thread.js';
 
 export interface Surroundings {
-  path: string;
   thread: Thread;
   runtime: Runtime;
   onError: (error: ProjectionError) => void;
@@ -19,7 +20,12 @@ export interface Surroundings {
 
 /** One pool's projections, as the writer's thread sees them. Call `reach` before a query that must be up to date. */
 export class PoolProjections implements ReadModel, AsyncQuestions {
+  /** The latest rebuild in this process, under way or over. */
+  lastRebuild?: Rebuild;
+  private path: string;
   private feed: Feed;
+  /** The feed waits while a rebuilt file takes its last events. */
+  private changeOfFile?: Promise<void>;
   private reader?: { db: Database; rows: Rows };
   /** Why nothing may be read. A lookup then throws, because a miss would let a run id be used twice. */
   private outOfUse?: ProjectionError;
@@ -40,11 +46,13 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
   readonly drains = this.question('drains');
   readonly ownership = this.question('ownership');
   readonly history = this.question('history');
+  readonly rejections = this.question('rejections');
 
   constructor(
-    position: Position,
+    { path, position }: Opened,
     private readonly surroundings: Surroundings,
   ) {
+    this.path = path;
     this.feed = this.feedFrom(position);
   }
 
@@ -62,12 +70,11 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
 
   async reset(): Promise<void> {
     if (this.closing) throw unavailable('The projections are closed.');
-    const { thread, path } = this.surroundings;
     const resetting = unavailable('The projections are being rebuilt. Try again shortly.');
     this.takeOutOfUse(resetting);
     this.feed = this.feedFrom({ length: 0 });
     try {
-      await thread.ask({ do: 'reset', path });
+      await this.surroundings.thread.ask({ do: 'reset', path: this.path });
       if (this.outOfUse === resetting) this.outOfUse = undefined;
     } catch (error) {
       this.takeOutOfUse(error as ProjectionError);
@@ -75,28 +82,56 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
     }
   }
 
+  /** Builds the tables anew from `stream` in a second file, and then uses that. The pool is served throughout. */
+  rebuild(log: EventLog, stream: string): Rebuild {
+    if (this.outOfUse) throw this.outOfUse;
+    if (this.lastRebuild?.state === 'running') return this.lastRebuild;
+    const { thread, onError } = this.surroundings;
+    const { feed } = this;
+    const check = () => {
+      if (this.outOfUse ?? this.feed !== feed) throw unavailable('The projections were closed during their rebuild.');
+    };
+    const rebuild = new Rebuild({ log, stream, thread, path: twinOf(this.path), check, onError }, async (finish) => {
+      const changed = deferred();
+      this.changeOfFile = changed.promise;
+      try {
+        await finish();
+        check();
+        this.closeReader();
+        this.path = twinOf(this.path);
+      } finally {
+        this.changeOfFile = undefined;
+        changed.resolve();
+      }
+    });
+    return (this.lastRebuild = rebuild);
+  }
+
   /** Stores what is queued if it can. What it cannot, the log supplies at the next start. */
   close(): Promise<void> {
-    const { thread, path, onClosed } = this.surroundings;
+    const { thread, onClosed } = this.surroundings;
     return (this.closing ??= (async () => {
       await Promise.allSettled([this.feed.reach(this.feed.length)]);
       this.takeOutOfUse(unavailable('The projections are closed.'));
-      await Promise.allSettled([thread.ask({ do: 'close', path })]);
+      await this.lastRebuild?.over;
+      await Promise.allSettled([thread.ask({ do: 'close', path: this.path })]);
       onClosed();
     })());
   }
 
   private feedFrom(position: Position): Feed {
-    const { thread, path, runtime } = this.surroundings;
-    const store = (page: Page) => thread.ask<Position>({ do: 'apply', path, page });
+    const { thread, runtime } = this.surroundings;
+    const store = async (page: Page) => {
+      if (this.changeOfFile) await this.changeOfFile;
+      return thread.ask<Position>({ do: 'apply', path: this.path, page });
+    };
     return new Feed(position, { store, onError: (error) => this.report(error) }, runtime);
   }
 
   private question<Name extends keyof Questions>(name: Name): AsyncQuestions[Name] {
     return (async (query?: object) => {
       if (this.outOfUse) throw this.outOfUse;
-      const { thread, path } = this.surroundings;
-      return thread.ask({ do: name, path, query }).catch((error: ProjectionError) => {
+      return this.surroundings.thread.ask({ do: name, path: this.path, query }).catch((error: ProjectionError) => {
         if (error.code !== 'INVALID_REQUEST') this.report(error);
         throw error;
       });
@@ -107,7 +142,7 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
     if (this.outOfUse) throw this.outOfUse;
     try {
       if (!this.reader) {
-        const db = openReadOnly(this.surroundings.path);
+        const db = openReadOnly(this.path);
         this.reader = { db, rows: new Rows(db) };
       }
       return find(this.reader.rows.archive);
@@ -120,7 +155,7 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
 
   private report(error: ProjectionError): void {
     if (error.code === 'PROJECTIONS_CORRUPT' && !this.outOfUse) {
-      markDamaged(this.surroundings.path);
+      markDamaged(this.path);
       this.takeOutOfUse(error);
     }
     this.surroundings.onError(error);
@@ -129,6 +164,10 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
   private takeOutOfUse(reason: ProjectionError): void {
     this.outOfUse = reason;
     this.feed.stop(reason);
+    this.closeReader();
+  }
+
+  private closeReader(): void {
     this.reader?.db.close();
     this.reader = undefined;
   }

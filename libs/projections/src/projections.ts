@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
 import { resolve } from 'node:path';
-import type { Position } from '#engine';
 import { systemRuntime, type Runtime } from '#runtime';
 import { unavailable, type ProjectionError } from './errors.js';
 import { PoolProjections } from './pool-projections.js';
+import type { Opened } from './thread-main.js';
 import { Thread } from './thread.js';
 
 export interface ProjectionsOptions {
@@ -40,12 +40,11 @@ export class Projections {
   private async start(pool: string): Promise<PoolProjections> {
     const { thread } = this;
     const { runtime = systemRuntime, onError = (error) => process.emitWarning(error) } = this.options;
-    const path = resolve(this.folder, fileNameOf(pool));
     const forget = () => void this.pools.delete(pool);
     try {
-      const position = await thread.ask<Position>({ do: 'open', path });
+      const opened = await thread.ask<Opened>({ do: 'open', path: resolve(this.folder, fileNameOf(pool)) });
       const report = (error: ProjectionError) => onError(error, pool);
-      return new PoolProjections(position, { path, thread, runtime, onError: report, onClosed: forget });
+      return new PoolProjections(opened, { thread, runtime, onError: report, onClosed: forget });
     } catch (error) {
       forget();
       throw error;

@@ -3,9 +3,17 @@ import { parseStored } from './database.js';
 import { effectFrom } from './effect-text.js';
 import { invalidRequest } from './errors.js';
 import { cursorOf, type Entry } from './paging.js';
-import type { EffectsQuery, HistoryQuery, Ownership, OwnershipQuery, RunsQuery, WorkersQuery } from './questions.js';
+import type {
+  EffectsQuery,
+  HistoryQuery,
+  Ownership,
+  OwnershipQuery,
+  RejectionsQuery,
+  RunsQuery,
+  WorkersQuery,
+} from './questions.js';
 import type { Rows } from './rows.js';
-import { eraOf, hashOf, SPAN_REVISIONS } from './schema.js';
+import { eraOf, hashOf, nameOf, SPAN_REVISIONS } from './schema.js';
 
 // Each query yields lazily, in the order of an index. The tables have no statistics, so it names the index if in doubt.
 
@@ -132,6 +140,18 @@ export function* listOwnership(rows: Rows, query: OwnershipQuery): Iterable<Entr
   for (const { runId, workerId, endedAt, ended, ...claim } of select<StoredClaim>(rows, from, conditions, 'token')) {
     const item: Ownership = { ...claim, runId: parseStored(runId), workerId: parseStored(workerId) };
     yield { cursor: claim.token, item: ended ? { ...item, endedAt: endedAt!, ended } : item };
+  }
+}
+
+export function* listRejections(rows: Rows, query: RejectionsQuery): Iterable<Entry<number>> {
+  const { runId, workerId } = query;
+  const conditions = {
+    'run = ?': runId && nameOf(runId),
+    'worker = ?': workerId && nameOf(workerId),
+    'id > ?': cursorOf(query),
+  };
+  for (const { id } of select<{ id: number }>(rows, 'id FROM rejections', conditions, 'id')) {
+    yield { cursor: id, item: id };
   }
 }
 

@@ -50,6 +50,8 @@ export interface HistoryQuery extends Paged {
   key?: string;
 }
 
+export type RejectionsQuery = Omit<HistoryQuery, 'key'>;
+
 /** One claim, past or present. */
 export interface Ownership {
   token: number;
@@ -76,6 +78,8 @@ export interface Questions {
   ownership(query?: OwnershipQuery): Listing<Ownership>;
   /** The revisions of the events that name the subject, in order. `readEvents` fetches them. */
   history(query?: HistoryQuery): Listing<number>;
+  /** The revisions at which stale tokens were rejected, in order. */
+  rejections(query?: RejectionsQuery): Listing<number>;
 }
 
 export type AsyncQuestions = {

@@ -1,5 +1,5 @@
 /** Raise it with any change to the tables or to what is put in them. */
-export const SCHEMA_VERSION = 2;
+export const SCHEMA_VERSION = 3;
 
 /**
  * The `id` of a run, effect or worker is the revision of its first event, so rows are written at the end of their
@@ -51,6 +51,11 @@ export const SCHEMA = `
   );
   CREATE INDEX claims_by_run ON claims (run);
   CREATE INDEX claims_by_worker ON claims (worker);
+
+  -- \`id\` is the revision of a StaleTokenRejected. Its run and worker may never have existed.
+  CREATE TABLE rejections (id INTEGER PRIMARY KEY, run TEXT, worker TEXT);
+  CREATE INDEX rejections_by_run ON rejections (run);
+  CREATE INDEX rejections_by_worker ON rejections (worker);
 
   -- The earlier stretches of long histories.
   CREATE TABLE history (subject INTEGER, last INTEGER, revisions TEXT);

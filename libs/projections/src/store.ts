@@ -5,7 +5,7 @@ import { BatchWriter } from './batch-writer.js';
 import { Batch } from './batch.js';
 import { createDatabase, IN_MEMORY, openDatabase, type Database } from './database.js';
 import { toListing } from './paging.js';
-import { listEffects, listHistory, listOwnership, listRuns, listWorkers } from './queries.js';
+import { listEffects, listHistory, listOwnership, listRejections, listRuns, listWorkers } from './queries.js';
 import type {
   DrainedWorker,
   EffectsQuery,
@@ -14,6 +14,7 @@ import type {
   Ownership,
   OwnershipQuery,
   Questions,
+  RejectionsQuery,
   RunsQuery,
   WorkersQuery,
 } from './questions.js';
@@ -77,6 +78,10 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
 
   history(query: HistoryQuery = {}): Listing<number> {
     return toListing(listHistory(this.tables.rows, query), query);
+  }
+
+  rejections(query: RejectionsQuery = {}): Listing<number> {
+    return toListing(listRejections(this.tables.rows, query), query);
   }
 
   /** Replaces the file, so no other connection to it may be open. */

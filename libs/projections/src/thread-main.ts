@@ -1,40 +1,70 @@
-import { mkdirSync } from 'node:fs';
+import { existsSync, mkdirSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { parentPort } from 'node:worker_threads';
+import type { Position } from '#engine';
 import type { Page } from '#event-log';
+import { removeDatabase, twinOf } from './database.js';
 import { toProjectionError, type ProjectionFailure } from './errors.js';
 import type { Questions } from './questions.js';
 import { ProjectionStore } from './store.js';
 
 export type Request = { path: string } & (
-  { do: 'open' | 'reset' | 'close' } | { do: 'apply'; page: Page } | { do: keyof Questions; query?: object }
+  | { do: 'open' | 'create' | 'reset' | 'close' | 'remove' }
+  | { do: 'apply'; page: Page }
+  | { do: keyof Questions; query?: object }
 );
 
 export type Reply = { answer: unknown } | { code: ProjectionFailure; message: string; stack?: string };
+
+export interface Opened {
+  path: string;
+  position: Position;
+}
 
 const stores = new Map<string, ProjectionStore>();
 
 function serve(request: Request): unknown {
   const { path } = request;
-  if (request.do === 'open') {
-    mkdirSync(dirname(path), { recursive: true });
-    stores.set(path, new ProjectionStore(path));
-  }
-  const store = stores.get(path)!;
   switch (request.do) {
     case 'open':
-      return store.position;
+      return open(path);
+    case 'create':
+      remove(path);
+      return void stores.set(path, new ProjectionStore(path));
     case 'apply':
-      store.apply(request.page);
-      return store.position;
+      stores.get(path)!.apply(request.page);
+      return stores.get(path)!.position;
     case 'reset':
-      return store.reset();
+      return stores.get(path)!.reset();
     case 'close':
-      stores.delete(path);
-      return store.close();
+      return close(path);
+    case 'remove':
+      return remove(path);
     default:
-      return store[request.do](request.query);
+      return stores.get(path)![request.do](request.query);
   }
+}
+
+/** A rebuild that was cut short leaves two files. Both are true to the log, so the one that has got further is kept. */
+function open(first: string): Opened {
+  mkdirSync(dirname(first), { recursive: true });
+  const found = [first, twinOf(first)].filter((path) => existsSync(path));
+  const [kept, other] = (found.length > 0 ? found : [first])
+    .map((path) => ({ path, position: stores.set(path, new ProjectionStore(path)).get(path)!.position }))
+    .sort((a, b) => b.position.length - a.position.length);
+  if (other) remove(other.path);
+  return kept!;
+}
+
+function close(path: string): void {
+  const store = stores.get(path);
+  stores.delete(path);
+  store?.close();
+}
+
+function remove(path: string): void {
+  close(path);
+  removeDatabase(path);
 }
 
 parentPort!.on('message', (request: Request) => {

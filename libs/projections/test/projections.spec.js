@@ -52,6 +52,48 @@ describe('projections in a thread', () => {
     await expectWhole(pool);
   });
 
+  it('are rebuilt from the log while they take events and answer, and open the rebuilt file next time', async () => {
+    const log = new MemoryLog();
+    const pool = await projections.open('default');
+    let length = 0;
+    const commit = async (count) => {
+      const page = { from: length, events: lines.slice(length, length + count) };
+      await log.append('pool', length, page.events);
+      pool.apply(page);
+      await pool.reach((length += page.events.length));
+    };
+    while (length < half.length) await commit(50);
+    const old = file();
+    const db = new Sqlite(old);
+    db.exec("DELETE FROM workers WHERE id = (SELECT min(id) FROM workers WHERE state = 'STOPPED')");
+    db.close();
+
+    const rebuild = pool.rebuild(log, 'pool');
+    expect(pool.rebuild(log, 'pool')).toBe(rebuild);
+    while (length < lines.length) {
+      await commit(3);
+      expect(pool.archive.run('run-1').id).toBe('run-1');
+    }
+    await rebuild.over;
+    expect([rebuild.state, rebuild.done, errors]).toEqual(['finished', rebuild.total, []]);
+    await expectWhole(pool);
+    expect(file()).not.toBe(old);
+
+    await projections.close();
+    writeFileSync(old, '');
+    projections = new Projections(folder);
+    await expectWhole(await projections.open('default'));
+    expect(readdirSync(folder).filter((name) => name.endsWith('.db'))).toHaveLength(1);
+  });
+
+  it('stay in use when a rebuild fails', async () => {
+    const pool = await filled();
+    const rebuild = pool.rebuild({ length: () => Promise.reject(new Error('The store is away.')) }, 'pool');
+    await rebuild.over;
+    expect([rebuild.state, rebuild.error]).toEqual(['failed', expect.stringContaining('The store is away.')]);
+    await expectWhole(pool);
+  });
+
   it('reach a length whose events come later', async () => {
     const pool = await projections.open('default');
     const reached = pool.reach(lines.length);

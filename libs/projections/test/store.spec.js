@@ -47,6 +47,19 @@ describe.each([
     expectAnswers('runs', runs.toReversed(), { state, type: ['billing', 'none'] });
   });
 
+  it('lists the rejections of stale tokens, oldest first', () => {
+    const rejections = events.flatMap((it, revision) =>
+      it.type === 'StaleTokenRejected' ? [{ ...it, revision }] : [],
+    );
+    const { runId, workerId } = rejections.find((it) => it.workerId);
+    for (const query of combinations({ runId: [runId, 'none'], workerId: [workerId] })) {
+      const expected = rejections.filter((it) => Object.entries(query).every(([field, value]) => it[field] === value));
+      expect(allPages((page) => store.rejections(page), { ...query, limit: 2 })).toEqual(
+        expected.map(({ revision }) => revision),
+      );
+    }
+  });
+
   it('lists effects, oldest first', () => {
     const filters = {
       state: ['UNKNOWN', 'SUCCEEDED', 'FAILED'],
