@@ -3,6 +3,8 @@ import { APP_FILTER, DiscoveryModule } from '@nestjs/core';
 import { BlobStore } from '#event-log';
 import { Gateway } from '#fence/gateway';
 import { systemRuntime } from '#runtime';
+import { Access } from './access/access.js';
+import { HttpAccess } from './access/http-access.js';
 import { AuditController } from './api/audit.controller.js';
 import { ClaimsController } from './api/claims.controller.js';
 import { EffectsController } from './api/effects.controller.js';
@@ -43,6 +45,8 @@ import { Setup } from './setup.js';
   ],
   providers: [
     Pools,
+    Access,
+    HttpAccess,
     Payloads,
     Operations,
     Dispatcher,

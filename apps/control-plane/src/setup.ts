@@ -8,4 +8,6 @@ export abstract class Setup {
   abstract readonly dataDir: string;
   /** Where other replicas reach this one's gRPC port. */
   abstract readonly advertise: string;
+  /** Made at each start. It shows the other replicas that this is one of them. */
+  abstract readonly replicaSecret: string;
 }

@@ -1,11 +1,12 @@
 import 'reflect-metadata';
+import { randomUUID } from 'node:crypto';
 import { createServer, type Socket } from 'node:net';
 import { NestFactory } from '@nestjs/core';
 import { describeStore, lockDataDir, openEventLog, type EventLog, type OpenOptions } from '#event-log';
 import { Gateway } from '#fence/gateway';
-import { HandbackError } from '#protocol';
+import { HandbackError, isLoopback } from '#protocol';
 import { AppModule } from './app.module.js';
-import { readConfig } from './config/config.js';
+import { readConfig, type Config } from './config/config.js';
 import { GrpcServer } from './grpc/grpc-server.js';
 import { newHttpAdapter } from './http/adapter.js';
 import { refuseWebPages } from './http/web-pages.js';
@@ -61,6 +62,7 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   checkAddresses(options);
   const log = openLog(options.logLevel);
   const config = await readConfig(options.config);
+  checkExposure(host, config);
   const lock = lockDataDir(dataDir);
   closers.push(() => lock.release());
   const eventLog = options.eventLog ?? (await openEventLog({ store, dataDir, namespace }));
@@ -75,11 +77,16 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   const advertise = options.advertise ?? grpcPort.publicAddress;
   const adapter = newHttpAdapter();
   refuseWebPages(adapter.getInstance(), host);
-  const app = await NestFactory.create(AppModule.with({ eventLog, config, dataDir, advertise }, log), adapter, {
-    logger: false,
-    abortOnError: false,
-    bodyParser: false,
-  });
+  const replicaSecret = randomUUID();
+  const app = await NestFactory.create(
+    AppModule.with({ eventLog, config, dataDir, advertise, replicaSecret }, log),
+    adapter,
+    {
+      logger: false,
+      abortOnError: false,
+      bodyParser: false,
+    },
+  );
   closers.push(() => app.close());
   await app.init();
   await adapter.getInstance().ready();
@@ -117,6 +124,15 @@ function checkAddresses({ host, advertise }: ControlPlaneOptions): void {
   if (!host) throw new HandbackError('INVALID_OPTION', 'The host is empty. Give --host an address, such as 127.0.0.1.');
   if (advertise === undefined || /^[^\s/]+:\d+$/.test(advertise)) return;
   throw new HandbackError('INVALID_OPTION', `"${advertise}" is not an address. Give --advertise a gRPC host:port.`);
+}
+
+function checkExposure(host: string, { actors }: Config): void {
+  if (actors.size > 0 || isLoopback(host)) return;
+  throw new HandbackError(
+    'NO_ACCESS_TOKENS',
+    `On ${host}, with no access tokens, whoever can reach this machine could give any command. Make a token with ` +
+      '"handback access-token" and list it under "actors" in the --config file, or listen on 127.0.0.1.',
+  );
 }
 
 /** Last opened, first closed. One that fails does not keep the others open. */

@@ -2,6 +2,9 @@ import type { Recorded, WorkerRegistered } from './events.js';
 
 export type WorkerState = 'ACCEPTING' | 'DRAINING' | 'QUIESCED' | 'STOPPED';
 
+/** The actor of every caller when no access tokens are configured. */
+export const ANONYMOUS = 'anonymous';
+
 /** The check after a drain presents at most this many tokens: those whose claims ended last. */
 export const MAX_PROBED_CLAIMS = 16;
 

@@ -14,6 +14,8 @@ export interface EngineOptions<R extends ReadModel> extends Pick<
 > {
   /** Where other replicas reach this one's gRPC port. */
   address: string;
+  /** The SHA-256 of the secret that it shows to them. */
+  secretDigest?: string;
 }
 
 export interface EngineStatus {
@@ -52,6 +54,7 @@ export class Engine<R extends ReadModel> {
     const self = {
       id: runtime.uuid(),
       address: options.address,
+      secretDigest: options.secretDigest,
       startedAt: runtime.now(),
       takesPools: false,
       loading: [],
@@ -119,6 +122,11 @@ export class Engine<R extends ReadModel> {
   onRouteChange(pool: string, listener: () => void): Cancel {
     this.routeListeners.add(pool, listener);
     return () => this.routeListeners.delete(pool, listener);
+  }
+
+  /** Whether another live replica has announced this digest of its secret. */
+  hasReplicaWith(secretDigest: string): boolean {
+    return this.membership.hasReplicaWith(secretDigest);
   }
 
   status(): EngineStatus {

@@ -8,6 +8,8 @@ export interface Replica {
   /** Where the others reach its gRPC port. */
   address: string;
   startedAt: number;
+  /** The SHA-256 of the secret that it shows to the others. */
+  secretDigest?: string;
   /** Whether it has loaded every pool, and is not stopping. */
   takesPools: boolean;
   /** The places in the catalog of the pools that it is reading from the log, as it does after it has lost one. */
@@ -86,6 +88,10 @@ export class Membership {
 
   takesPools(replicaId: string): boolean {
     return this.others.get(replicaId)?.replica.takesPools ?? false;
+  }
+
+  hasReplicaWith(secretDigest: string): boolean {
+    return [...this.others.values()].some(({ replica }) => replica.secretDigest === secretDigest);
   }
 
   addressOf(replicaId: string): string | undefined {

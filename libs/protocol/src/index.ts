@@ -1,3 +1,4 @@
+export * from './access.js';
 export * from './approval.js';
 export * from './connect-error.js';
 export * from './connection.js';

@@ -77,13 +77,17 @@ export class EffectsController {
   @Operation('ResolveEffect', ResolveEffectDto)
   resolve(request: ResolveEffectDto, { writer, caller }: Call) {
     return this.payloads.pack(writer.name, request.result, 'result', (result) =>
-      writer.execute(resolveEffect, { ...request, result, operator: request.operator ?? caller.actor }, caller.actor),
+      writer.execute(
+        resolveEffect,
+        { ...request, result, operator: caller.who.signature(request.operator) },
+        caller.actor,
+      ),
     );
   }
 
   @Operation('DismissConflict', DismissConflictDto)
   dismiss({ key, reason, operator }: DismissConflictDto, { writer, caller }: Call) {
-    const command = { key, reason, operator: operator ?? caller.actor };
+    const command = { key, reason, operator: caller.who.signature(operator) };
     return writer.execute(dismissConflict, command, caller.actor).then(nothing);
   }
 

@@ -38,7 +38,7 @@ export class RunsController {
 
   @Operation('ReleaseRun', ReleaseRunDto)
   release({ runId, reason, operator }: ReleaseRunDto, { writer, caller }: Call) {
-    return writer.execute(releaseRun, { runId, reason, operator: operator ?? caller.actor }, caller.actor);
+    return writer.execute(releaseRun, { runId, reason, operator: caller.who.signature(operator) }, caller.actor);
   }
 
   @Operation('GetRun', RunDto)

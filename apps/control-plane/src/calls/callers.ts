@@ -1,10 +1,29 @@
 import { Caller } from '#engine';
 import { POOL_NAME, POOL_NAME_RULE } from '#protocol';
+import type { Actor } from '../access/actor.js';
 import { invalid, quoted } from '../validation/shape.js';
 
-/** The one place that says who is calling. Events name this actor. */
-export const newCaller = ({ keepsWorkers = false } = {}): Caller => new Caller('anonymous', keepsWorkers);
+/** A caller who has been authenticated. `Access` makes them. */
+export class ApiCaller extends Caller {
+  // Truly private, so that no log of a caller can hold it.
+  readonly #authorization?: string;
 
-export function checkPoolName(pool: string): void {
-  if (!POOL_NAME.test(pool)) throw invalid(`${quoted(pool)} is not a pool name. Use ${POOL_NAME_RULE}.`);
+  constructor(
+    readonly who: Actor,
+    authorization: string | undefined,
+    keepsWorkers = false,
+  ) {
+    super(who.name, keepsWorkers);
+    this.#authorization = authorization;
+  }
+
+  /** A standby passes it on and the writer checks it for itself, so no replica has to take another's word. */
+  get authorization(): string | undefined {
+    return this.#authorization;
+  }
+
+  mustHavePool(pool: string): void {
+    if (!POOL_NAME.test(pool)) throw invalid(`${quoted(pool)} is not a pool name. Use ${POOL_NAME_RULE}.`);
+    this.who.mustHavePool(pool);
+  }
 }

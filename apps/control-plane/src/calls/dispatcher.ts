@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import { effectNotFound, runNotFound, workerNotFound } from '#domain';
-import { noWriter, type Caller } from '#engine';
+import { noWriter } from '#engine';
 import { HandbackError, type Method, type wire } from '#protocol';
 import { sleep, systemRuntime } from '#runtime';
 import { Log } from '../observability/log.js';
 import { Metrics } from '../observability/metrics.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
-import { checkPoolName } from './callers.js';
+import type { ApiCaller } from './callers.js';
 import { Forwarder } from './forwarder.js';
 import { Operations, type Served } from './operations.js';
 import { problemOf } from './problems.js';
@@ -29,9 +29,10 @@ export class Dispatcher {
   ) {}
 
   /** Answers a call that came by itself, whichever replica writes its pool. */
-  async route(pool: string, served: Served, readInput: () => unknown, caller: Caller): Promise<Answer> {
+  async route(pool: string, asked: Served, readInput: () => unknown, caller: ApiCaller): Promise<Answer> {
     try {
-      checkPoolName(pool);
+      caller.mustHavePool(pool);
+      const served = caller.who.grant(asked);
       const request: { waitMs?: number } = served.shape.read(readInput());
       const waitsUntil = performance.now() + (request.waitMs ?? 0);
       for (;;) {
@@ -42,25 +43,25 @@ export class Dispatcher {
         if (request.waitMs) request.waitMs = Math.max(0, Math.round(waitsUntil - performance.now()));
       }
     } catch (error) {
-      return this.failure(served.method, error);
+      return this.failure(asked.method, error);
     }
   }
 
   /** Answers a call from a stream that has found its writer, or that its pool does not exist. */
-  answer(method: string, input: unknown, writer: PoolWriter | undefined, caller: Caller): Promise<Answer> {
+  answer(method: string, input: unknown, writer: PoolWriter | undefined, caller: ApiCaller): Promise<Answer> {
     let served: Served | undefined;
     try {
       served = this.operations.get(method);
-      return this.run(served, served.shape.read(input), writer, caller);
+      return this.run(caller.who.grant(served), served.shape.read(input), writer, caller);
     } catch (error) {
       return Promise.resolve(this.failure(served?.method, error));
     }
   }
 
-  /** A call that will be refused as invalid must leave no pool behind. */
-  createsPool(method: string, input: unknown): boolean {
+  /** A call that will be refused as invalid or forbidden must leave no pool behind. */
+  createsPool(method: string, input: unknown, caller: ApiCaller): boolean {
     try {
-      const { createsPool, shape } = this.operations.get(method);
+      const { createsPool, shape } = caller.who.grant(this.operations.get(method));
       return createsPool && Boolean(shape.read(input));
     } catch {
       return false;
@@ -79,7 +80,7 @@ export class Dispatcher {
     return problem?.code === 'NO_WRITER' || (problem?.code === 'STORE_UNAVAILABLE' && this.pools.engine.status().ready);
   }
 
-  private async routeOnce(pool: string, served: Served, request: object, caller: Caller, deadline: number) {
+  private async routeOnce(pool: string, served: Served, request: object, caller: ApiCaller, deadline: number) {
     const route = await this.pools.engine.route(pool, served.createsPool);
     if (!route || 'writer' in route) return this.run(served, request, route?.writer, caller);
     const answer = await this.forwarder.call(
@@ -93,7 +94,7 @@ export class Dispatcher {
     return answer ?? this.failure(served.method, noWriter(pool));
   }
 
-  private run(served: Served, request: object, writer: PoolWriter | undefined, caller: Caller): Promise<Answer> {
+  private run(served: Served, request: object, writer: PoolWriter | undefined, caller: ApiCaller): Promise<Answer> {
     const { method } = served;
     const handled = writer ? served.handle(request, { writer, caller }) : Promise.resolve(withoutPool(method, request));
     return handled.then(

@@ -1,13 +1,17 @@
 import { Client, credentials, Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
-import type { Caller } from '#engine';
+import { ANONYMOUS } from '#domain';
 import { CHANNEL_OPTIONS, payloadText, POOL_HEADER, STREAM_METHOD, type Method, type Reply } from '#protocol';
 import { systemRuntime } from '#runtime';
 import { storableResult } from '../pools/payloads.js';
 import { Pools } from '../pools/pools.js';
+import type { ApiCaller } from './callers.js';
 import type { Answer } from './dispatcher.js';
 
-/** Marks a stream from another replica, which is never forwarded again. Its value is what the stream stands for. */
+/**
+ * Marks a stream from another replica, which is never forwarded again. Its value is what the stream stands for.
+ * It grants nothing, so it does not matter who sends it.
+ */
 export const FORWARDED_HEADER = 'handback-forwarded';
 export type Forwarded = 'call' | 'stream';
 
@@ -22,12 +26,18 @@ export class Forwarder implements OnApplicationShutdown {
   constructor(private readonly pools: Pools) {}
 
   /** The stream ends when `route` no longer holds, and at once when `caller` hangs up. Wait for its `status` event. */
-  open(pool: string, route: { address: string }, what: Forwarded, caller: Caller): ClientDuplexStream<string, string> {
+  open(
+    pool: string,
+    route: { address: string },
+    what: Forwarded,
+    caller: ApiCaller,
+  ): ClientDuplexStream<string, string> {
     const { engine } = this.pools;
     const { path, requestSerialize, responseDeserialize } = STREAM_METHOD;
     const metadata = new Metadata();
     metadata.set(POOL_HEADER, pool);
     metadata.set(FORWARDED_HEADER, what);
+    if (caller.authorization && caller.actor !== ANONYMOUS) metadata.set('authorization', caller.authorization);
     const client = this.clientFor(route.address);
     const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
     const cancel = () => stream.cancel();
@@ -48,7 +58,7 @@ export class Forwarder implements OnApplicationShutdown {
    * Resolves with nothing if the writer did not answer. Each call has a stream of its own on a shared connection, so
    * that a long poll whose client has gone is granted nothing.
    */
-  call(pool: string, route: { address: string }, method: Method, request: object, caller: Caller, deadline: number) {
+  call(pool: string, route: { address: string }, method: Method, request: object, caller: ApiCaller, deadline: number) {
     const batch = JSON.stringify([[1, method, sendable(request)]]);
     const stream = this.open(pool, route, 'call', caller);
     const cancelTimer = systemRuntime.after(caller.hasHungUp ? 0 : deadline - performance.now(), () => stream.cancel());

@@ -1,13 +1,13 @@
 import { SetMetadata } from '@nestjs/common';
-import type { Caller } from '#engine';
 import type { Method, RequestOf, ResponseOf } from '#protocol';
 import type { PoolWriter } from '../pools/pools.js';
 import type { Class } from '../validation/shape.js';
+import type { ApiCaller } from './callers.js';
 
 /** What an operation is given besides its request. */
 export interface Call {
   writer: PoolWriter;
-  caller: Caller;
+  caller: ApiCaller;
 }
 
 export interface OperationMetadata {

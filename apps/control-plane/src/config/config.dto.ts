@@ -2,6 +2,7 @@ import { IsOptional, isURL } from 'class-validator';
 import { DEFAULT_SETTINGS, type Settings } from '#engine';
 import { ANSWER_READERS, type FieldTest, type HttpLookup } from '#providers';
 import type { ProviderLimit } from '#reconciler';
+import { ActorDto } from '../access/actors.dto.js';
 import {
   DAY_MS,
   IsInteger,
@@ -107,5 +108,6 @@ export class ConfigDto implements Settings {
   @IsOptional() @IsInteger(1, 100_000) maxPools = DEFAULT_SETTINGS.maxPools;
   @IsOptional() @IsInteger(1, MAX_UINT32) snapshotEveryEvents = DEFAULT_SETTINGS.snapshotEveryEvents;
   @IsOptional() @IsInteger(10, 60_000) replicaBeatMs = DEFAULT_SETTINGS.replicaBeatMs;
+  @IsOptional() @IsMapOf(ActorDto) actors = new Map<string, ActorDto>();
   @IsOptional() @IsMapOf(ProviderDto) providers = new Map<string, ProviderDto>();
 }

@@ -4,11 +4,15 @@ import { LineCounter, parseDocument } from 'yaml';
 import type { Settings } from '#engine';
 import { HandbackError, toFailure } from '#protocol';
 import { templateProblem, type HttpLookup } from '#providers';
+import type { Actor } from '../access/actor.js';
+import { readActors } from '../access/read-actors.js';
 import { isObject, Shape } from '../validation/shape.js';
 import { ConfigDto, type LookupDto, type ProviderDto } from './config.dto.js';
 
 export interface Config {
   settings: Settings;
+  /** By the SHA-256 of an access token. With none, anyone may do anything. */
+  actors: Map<string, Actor>;
   /** Their headers have the environment's values filled in. */
   providers: Map<string, ProviderDto>;
   /** By effect type. Their headers hold credentials. */
@@ -19,10 +23,10 @@ export interface Config {
 export async function readConfig(path: string | undefined): Promise<Config> {
   try {
     const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-    const { providers, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
+    const { providers, actors, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
     for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
     checkGuards(providers);
-    return { settings, providers, lookups: lookupsOf(providers) };
+    return { settings, actors: readActors(actors, path), providers, lookups: lookupsOf(providers) };
   } catch (error) {
     throw new HandbackError('INVALID_CONFIG', `Cannot use the config file ${path}: ${toFailure(error).message}`);
   }

@@ -3,7 +3,7 @@ import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { DEFAULT_POOL, POOL_HEADER, type wire } from '#protocol';
-import { newCaller } from '../calls/callers.js';
+import { callerOf } from '../access/http-access.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { Operations } from '../calls/operations.js';
 import { sendProblem } from '../http/adapter.js';
@@ -33,7 +33,7 @@ export class GatewayRoute implements OnApplicationBootstrap {
   }
 
   private async serve(request: Request, reply: FastifyReply): Promise<FastifyReply> {
-    const caller = newCaller();
+    const caller = callerOf(request);
     reply.raw.once('close', () => caller.hangUp());
     const served = this.operations.get('CallProvider');
     const ask = (pool: string) => this.dispatcher.route(pool, served, () => callOf(request), caller);
@@ -54,8 +54,9 @@ export class GatewayRoute implements OnApplicationBootstrap {
     const named = header(request, POOL_HEADER);
     if (named) return [named];
     const key = keyOf(request) ?? '';
-    const ours = this.pools.writers.find(({ pool }) => pool.effects.has(key));
-    const all = this.pools.engine.status().pools.map(({ pool }) => pool);
+    const { who } = callerOf(request);
+    const ours = this.pools.writers.find(({ name, pool }) => pool.effects.has(key) && who.mayUse(name));
+    const all = this.pools.engine.status().pools.flatMap(({ pool }) => (who.mayUse(pool) ? [pool] : []));
     return ours ? [ours.name] : all.length > 0 ? all : [DEFAULT_POOL];
   }
 }
@@ -66,6 +67,8 @@ const header = (request: Request, name: string) => request.headers[name]?.toStri
 const keyOf = (request: Request) => header(request, 'idempotency-key')?.replace(/^"(.*)"$/, '$1');
 
 function callOf(request: Request): object {
+  // That one is the caller's access token, and ours alone.
+  const { authorization, ...headers } = request.headers;
   const lookupId = header(request, 'handback-lookup');
   const [key, token, attempt] = [
     keyOf(request),
@@ -82,7 +85,7 @@ function callOf(request: Request): object {
     provider: request.params.provider,
     method: request.method,
     url: request.url.replace(/^\/gateway\/[^/?]+/, ''),
-    headers: Object.fromEntries(Object.entries(request.headers).map(([name, value]) => [name, String(value)])),
+    headers: Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value)])),
     bodyBase64: request.body?.toString('base64'),
   };
 }

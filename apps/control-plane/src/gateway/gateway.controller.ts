@@ -1,9 +1,10 @@
 import { Controller } from '@nestjs/common';
 import { grantPermit, recordGatewayAnswer } from '#domain';
-import { Caller, Unavailable } from '#engine';
+import { Unavailable } from '#engine';
 import { Gateway, type Ledger } from '#fence/gateway';
 import { HandbackError, type RequestOf } from '#protocol';
 import { sleep, systemRuntime } from '#runtime';
+import { Access } from '../access/access.js';
 import { nothing } from '../api/views.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { Operation, type Call } from '../calls/operation.js';
@@ -27,6 +28,7 @@ export class GatewayController {
     private readonly payloads: Payloads,
     private readonly operations: Operations,
     private readonly dispatcher: Dispatcher,
+    private readonly access: Access,
     private readonly log: Log,
   ) {}
 
@@ -74,7 +76,7 @@ export class GatewayController {
   private async recordAtWriter(pool: string, answer: RequestOf<'RecordGatewayAnswer'>): Promise<void> {
     const served = this.operations.get('RecordGatewayAnswer');
     for (const giveUpAt = performance.now() + RECORD_FOR_MS; ; await sleep(systemRuntime, RECORD_RETRY_MS)) {
-      const { problem } = await this.dispatcher.route(pool, served, () => answer, new Caller(GATEWAY_ACTOR));
+      const { problem } = await this.dispatcher.route(pool, served, () => answer, this.access.ownCaller());
       // WRONG_ATTEMPT: a permit that was in doubt never committed, so there is nothing to explain.
       if (!problem || problem.code === 'WRONG_ATTEMPT') return;
       if (problem.retryable && performance.now() < giveUpAt && !this.gateway.hasGivenUp) continue;

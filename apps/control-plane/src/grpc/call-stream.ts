@@ -1,8 +1,8 @@
 import type { ServerDuplexStream } from '@grpc/grpc-js';
-import { noWriter, type Caller } from '#engine';
+import { noWriter } from '#engine';
 import { DEFAULT_POOL, HandbackError, PING, POOL_HEADER, STREAM_METHOD, type Call, type wire } from '#protocol';
 import { systemRuntime, type Cancel } from '#runtime';
-import { checkPoolName, newCaller } from '../calls/callers.js';
+import type { ApiCaller } from '../calls/callers.js';
 import type { Answer, Dispatcher } from '../calls/dispatcher.js';
 import { FORWARDED_HEADER, type Forwarder } from '../calls/forwarder.js';
 import type { PoolRoute, Pools, PoolWriter } from '../pools/pools.js';
@@ -34,7 +34,6 @@ const LAST_REPLIES_MS = 2000;
 export class CallStream {
   private readonly pool: string;
   private readonly isForwarded: boolean;
-  private readonly caller: Caller;
   private readonly replies: Replies;
   private readonly backlog: Batch[] = [];
   private readonly cleanUps: Cancel[] = [];
@@ -50,6 +49,7 @@ export class CallStream {
 
   constructor(
     private readonly stream: GrpcStream,
+    private readonly caller: ApiCaller,
     private readonly pools: Pools,
     private readonly dispatcher: Dispatcher,
     private readonly forwarder: Forwarder,
@@ -57,7 +57,6 @@ export class CallStream {
     const header = (name: string) => stream.metadata.get(name)[0]?.toString();
     this.pool = header(POOL_HEADER) || DEFAULT_POOL;
     this.isForwarded = header(FORWARDED_HEADER) !== undefined;
-    this.caller = newCaller({ keepsWorkers: header(FORWARDED_HEADER) !== 'call' });
     this.replies = new Replies(stream, () => this.advance());
   }
 
@@ -74,7 +73,7 @@ export class CallStream {
       if (pools.isStopping || (this.route && pools.engine.currentRoute(this.pool) !== this.route)) this.finish();
     };
     this.cleanUps.push(pools.engine.onRouteChange(this.pool, checkRoute));
-    this.orRefuse(() => checkPoolName(this.pool));
+    this.orRefuse(() => this.caller.mustHavePool(this.pool));
     checkRoute();
   }
 
@@ -150,7 +149,7 @@ export class CallStream {
     };
     this.isRouting = true;
     try {
-      const create = calls.some(([, method, input]) => dispatcher.createsPool(method, input));
+      const create = calls.some(([, method, input]) => dispatcher.createsPool(method, input, this.caller));
       const route = await this.pools.engine.route(pool, create);
       if (route && 'address' in route && this.isForwarded) throw noWriter(pool);
       if (!route) answerAll((call) => this.begin(call, undefined));

@@ -1,11 +1,19 @@
 import type { Socket } from 'node:net';
-import { Server, ServerCredentials, type sendUnaryData, type ServerUnaryCall } from '@grpc/grpc-js';
+import {
+  Server,
+  ServerCredentials,
+  type Metadata,
+  type sendUnaryData,
+  type ServerUnaryCall,
+  type StatusObject,
+} from '@grpc/grpc-js';
 import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { HealthImplementation } from 'grpc-health-check';
 import { DEFAULT_POOL, MAX_REQUEST_BYTES, POOL_HEADER, STREAM_METHOD } from '#protocol';
-import { newCaller } from '../calls/callers.js';
+import { Access } from '../access/access.js';
+import type { ApiCaller } from '../calls/callers.js';
 import { Dispatcher } from '../calls/dispatcher.js';
-import { Forwarder } from '../calls/forwarder.js';
+import { FORWARDED_HEADER, Forwarder } from '../calls/forwarder.js';
 import { Operations, type Served } from '../calls/operations.js';
 import { Pools } from '../pools/pools.js';
 import { rpcOf, SERVICE } from '../proto.js';
@@ -39,12 +47,17 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     private readonly pools: Pools,
     private readonly dispatcher: Dispatcher,
     private readonly forwarder: Forwarder,
+    private readonly access: Access,
   ) {}
 
   onApplicationBootstrap(): void {
     const { server, pools, dispatcher, forwarder } = this;
     for (const served of this.operations.all) this.addUnary(served);
-    const serveStream = (stream: GrpcStream) => new CallStream(stream, pools, dispatcher, forwarder).serve();
+    const serveStream = (stream: GrpcStream) => {
+      const keepsWorkers = stream.metadata.get(FORWARDED_HEADER)[0] !== 'call';
+      const caller = this.authenticate(stream.metadata, keepsWorkers, (error) => stream.emit('error', error));
+      if (caller) new CallStream(stream, caller, pools, dispatcher, forwarder).serve();
+    };
     server.register(STREAM_METHOD.path, serveStream, STREAM_METHOD.responseSerialize, asBytes, 'bidi');
     this.updateHealth();
     this.health.addToServer(server);
@@ -77,7 +90,8 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
       }
     };
     const handle = async (call: ServerUnaryCall<Buffer, object>, respond: sendUnaryData<object>) => {
-      const caller = newCaller();
+      const caller = this.authenticate(call.metadata, false, respond);
+      if (!caller) return;
       call.once('cancelled', () => caller.hangUp());
       const message = decode(call.request);
       const { pool, ...input } = message ?? {};
@@ -91,6 +105,19 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     const encode = (response: object) => responses.encode(response) as Buffer;
     // eslint-disable-next-line @typescript-eslint/no-misused-promises -- the dispatcher never rejects
     this.server.register(`/${SERVICE}/${served.method}`, handle, encode, asBytes, 'unary');
+  }
+
+  private authenticate(
+    metadata: Metadata,
+    keepsWorkers: boolean,
+    refuse: (error: StatusObject) => void,
+  ): ApiCaller | undefined {
+    try {
+      return this.access.caller(metadata.get('authorization')[0]?.toString(), { keepsWorkers });
+    } catch (error) {
+      refuse(grpcError(this.dispatcher.failure(undefined, error).problem));
+      return undefined;
+    }
   }
 
   private updateHealth(): void {

@@ -2,7 +2,7 @@ import { Injectable, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { HandbackError, ROUTES, toFailure, type Method } from '#protocol';
-import { newCaller } from '../calls/callers.js';
+import { callerOf } from '../access/http-access.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { Operations, type Served } from '../calls/operations.js';
 import { invalid, isObject, quoted, type Field } from '../validation/shape.js';
@@ -37,7 +37,7 @@ export class HttpRoutes implements OnApplicationBootstrap {
   }
 
   private async serve(served: Served, request: Request, reply: FastifyReply): Promise<FastifyReply> {
-    const caller = newCaller();
+    const caller = callerOf(request);
     reply.raw.once('close', () => caller.hangUp());
     const answer = await this.dispatcher.route(request.params.pool, served, () => inputOf(request, served), caller);
     return answer.problem ? sendProblem(reply, answer.problem) : reply.send(answer.response);

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import type { Field, Type } from 'protobufjs';
 import { DEFAULT_POOL, POOL_NAME } from '#protocol';
+import { PERMISSIONS, ROLES } from '../access/permissions.js';
 import type { Served } from '../calls/operations.js';
 import { PROBLEMS } from '../calls/problems.js';
 import { isAlwaysThere, isValue, jsonNameOf, messageNamed, PACKAGE_ROOT, rpcOf } from '../proto.js';
@@ -16,12 +17,45 @@ const POOL_PARAMETER = {
   schema: { type: 'string', pattern: POOL_NAME.source, examples: [DEFAULT_POOL] },
 };
 
+const SECURITY_SCHEMES = {
+  accessToken: {
+    type: 'http',
+    scheme: 'bearer',
+    description: 'Needed once the config file lists actors. Each operation names the roles that may call it.',
+  },
+};
+
+const WHO_AM_I = {
+  operationId: 'WhoAmI',
+  description: 'Who the access token stands for, and the existing pools that it may use.',
+  security: [{ accessToken: [] }],
+  responses: {
+    200: {
+      description: 'The answer.',
+      content: {
+        'application/json': {
+          schema: {
+            type: 'object',
+            properties: {
+              actor: { type: 'string' },
+              roles: { type: 'array', items: { enum: ROLES } },
+              pools: { type: 'array', items: { type: 'string' } },
+            },
+            required: ['actor', 'roles', 'pools'],
+          },
+        },
+      },
+    },
+    default: { $ref: '#/components/responses/Problem' },
+  },
+};
+
 /** Shapes and descriptions come from the proto files, and constraints from the DTOs. */
 export function openApiDocument(operations: Served[]): object {
   const manifest = readFileSync(new URL('package.json', PACKAGE_ROOT), 'utf8');
   const { version, description } = JSON.parse(manifest) as Record<string, string>;
   const schemas = new Schemas();
-  const paths: Record<string, object> = {};
+  const paths: Record<string, object> = { '/v1/whoami': { get: WHO_AM_I } };
   for (const served of operations) {
     const { verb, url } = routeOf(served.method);
     const path = url.replace(/:(\w+)/g, '{$1}');
@@ -36,7 +70,7 @@ export function openApiDocument(operations: Served[]): object {
     openapi: '3.1.0',
     info: { title: 'Handback', version, description },
     paths,
-    components: { schemas: schemas.byName, responses: { Problem: problem } },
+    components: { schemas: schemas.byName, responses: { Problem: problem }, securitySchemes: SECURITY_SCHEMES },
   };
 }
 
@@ -64,6 +98,7 @@ function describeOperation({ method, shape }: Served, verb: string, path: string
   return {
     operationId: method,
     description: textOf(rpc),
+    security: PERMISSIONS[method].map((role) => ({ accessToken: [role] })),
     parameters: [POOL_PARAMETER, ...parameters],
     requestBody: inBody.length > 0 ? { required: required.length > 0, content: asJson(body) } : undefined,
     responses: {

@@ -1,6 +1,10 @@
-import { Controller, Get, Header, Res } from '@nestjs/common';
-import type { FastifyReply } from 'fastify';
+import { Controller, Get, Header, Req, Res } from '@nestjs/common';
+import type { FastifyReply, FastifyRequest } from 'fastify';
 import { Registry } from 'prom-client';
+import { Access } from '../access/access.js';
+import { EVERY_POOL } from '../access/actor.js';
+import { callerOf } from '../access/http-access.js';
+import { MAY_SCRAPE_METRICS } from '../access/permissions.js';
 import { Operations } from '../calls/operations.js';
 import { Metrics } from '../observability/metrics.js';
 import { Pools } from '../pools/pools.js';
@@ -13,6 +17,7 @@ export class StatusController {
     private readonly pools: Pools,
     private readonly metrics: Metrics,
     private readonly operations: Operations,
+    private readonly access: Access,
   ) {}
 
   @Get('healthz')
@@ -21,10 +26,21 @@ export class StatusController {
   }
 
   @Get('readyz')
-  readiness(@Res({ passthrough: true }) reply: FastifyReply) {
+  readiness(@Req() request: FastifyRequest, @Res({ passthrough: true }) reply: FastifyReply) {
     const status = this.pools.engine.status();
     reply.status(status.ready ? 200 : 503);
-    return status;
+    const who = this.access.find(request.headers.authorization);
+    // The reason can name a pool or the store.
+    if (who?.mayUse(EVERY_POOL)) return status;
+    return { ready: status.ready, pools: who && status.pools.filter(({ pool }) => who.mayUse(pool)) };
+  }
+
+  @Get('v1/whoami')
+  whoAmI(@Req() request: FastifyRequest) {
+    const { who } = callerOf(request);
+    const pools = this.pools.engine.status().pools.map(({ pool }) => pool);
+    const roles = who.roles.filter((role) => role !== 'replica');
+    return { actor: who.name, roles, pools: pools.filter((pool) => who.mayUse(pool)) };
   }
 
   @Get('openapi.json')
@@ -34,7 +50,10 @@ export class StatusController {
 
   @Get('metrics')
   @Header('content-type', Registry.PROMETHEUS_CONTENT_TYPE)
-  scrape() {
+  scrape(@Req() request: FastifyRequest) {
+    const { who } = callerOf(request);
+    who.mustHaveRole(MAY_SCRAPE_METRICS, 'Reading the metrics');
+    who.mustHavePool(EVERY_POOL);
     return this.metrics.scrape();
   }
 }

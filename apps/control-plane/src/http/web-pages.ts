@@ -1,8 +1,7 @@
 import type { FastifyInstance } from 'fastify';
+import { isLoopback } from '#protocol';
 import { problem } from '../calls/problems.js';
 import { sendProblem } from './adapter.js';
-
-const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|\[?::1]?)$/i;
 
 /**
  * Any page in the operator's browser can send a request to loopback. Its `Origin` gives it away, unless it has had
@@ -12,7 +11,7 @@ export function refuseWebPages(fastify: FastifyInstance, boundTo: string): void 
   fastify.addHook('onRequest', ({ headers: { origin }, host, hostname }, reply, done) => {
     if (origin !== undefined && origin.replace(/^https?:\/\//, '') !== host) {
       sendProblem(reply, problem('FOREIGN_ORIGIN', 'A page of another origin may not call the control plane.'));
-    } else if (LOOPBACK.test(boundTo) && hostname && !LOOPBACK.test(hostname)) {
+    } else if (isLoopback(boundTo) && hostname && !isLoopback(hostname)) {
       const detail = 'This control plane listens on loopback. Call it as 127.0.0.1 or localhost, also from a proxy.';
       sendProblem(reply, problem('FOREIGN_ORIGIN', detail));
     } else done();

@@ -7,6 +7,7 @@ import { Engine, SnapshotFiles, type Route, type Writer } from '#engine';
 import { Projections, type PoolProjections } from '#projections';
 import { ProviderLimits, Reconciler } from '#reconciler';
 import { systemRuntime as runtime } from '#runtime';
+import { digestOfSecret } from '../access/read-actors.js';
 import { Log } from '../observability/log.js';
 import { Setup } from '../setup.js';
 import { lookupsFor } from './lookups.js';
@@ -32,7 +33,7 @@ export class Pools implements OnApplicationShutdown {
   private readonly heapSampler = setInterval(() => this.sampleHeap(), HEAP_SAMPLE_MS).unref();
   private isShortOfMemory = false;
 
-  constructor({ eventLog, config, dataDir, advertise }: Setup, payloads: Payloads, logger: Log) {
+  constructor({ eventLog, config, dataDir, advertise, replicaSecret }: Setup, payloads: Payloads, logger: Log) {
     const limits = new ProviderLimits(runtime, config.providers);
     this.looksUp = (type) => config.lookups.has(type);
     this.projections = new Projections(join(dataDir, 'projections'), {
@@ -42,6 +43,7 @@ export class Pools implements OnApplicationShutdown {
       { log: eventLog, runtime, settings: config.settings, logger, isShortOfMemory: () => this.isShortOfMemory },
       {
         address: advertise,
+        secretDigest: digestOfSecret(replicaSecret),
         snapshots: new SnapshotFiles(join(dataDir, 'snapshots')),
         openReadModel: (pool) => this.projections.open(pool),
         onWriter: (writer) => {

@@ -1,0 +1,52 @@
+import { Injectable } from '@nestjs/common';
+import { ANONYMOUS } from '#domain';
+import { ACCESS_TOKEN, HandbackError } from '#protocol';
+import { ApiCaller } from '../calls/callers.js';
+import { Pools } from '../pools/pools.js';
+import { Setup } from '../setup.js';
+import { Actor, EVERY_POOL } from './actor.js';
+import { ROLES } from './permissions.js';
+import { digestOfSecret } from './read-actors.js';
+
+const unauthenticated = (problem: string) =>
+  new HandbackError(
+    'UNAUTHENTICATED',
+    `${problem} Set HANDBACK_ACCESS_TOKEN to one that its config file lists, or send that as "Authorization: Bearer".`,
+  );
+
+/** The one place that says who is calling. */
+@Injectable()
+export class Access {
+  private readonly anyone = new Actor(ANONYMOUS, [...ROLES, 'replica'], [EVERY_POOL]);
+  /** All that a replica does in its own name is to record what its gateway saw. */
+  private readonly replica = new Actor('gateway', ['replica'], [EVERY_POOL]);
+
+  constructor(
+    private readonly setup: Setup,
+    private readonly pools: Pools,
+  ) {}
+
+  /** Whose `Authorization` header this is. Only digests are compared, so the time taken says nothing of a token. */
+  find(authorization: string | undefined): Actor | undefined {
+    const { actors } = this.setup.config;
+    if (actors.size === 0) return this.anyone;
+    const token = /^bearer +(.+)$/i.exec(authorization ?? '')?.[1];
+    if (token === undefined || !ACCESS_TOKEN.test(token)) return undefined;
+    const digest = digestOfSecret(token);
+    return actors.get(digest) ?? (this.pools.engine.hasReplicaWith(digest) ? this.replica : undefined);
+  }
+
+  /** @throws UNAUTHENTICATED */
+  caller(authorization: string | undefined, { keepsWorkers = false } = {}): ApiCaller {
+    const actor = this.find(authorization);
+    if (actor) return new ApiCaller(actor, authorization, keepsWorkers);
+    throw unauthenticated(
+      authorization ? 'The control plane does not know this access token.' : 'The control plane needs an access token.',
+    );
+  }
+
+  /** This replica. The others know it by the digest of its secret, which it has put in the store. */
+  ownCaller(): ApiCaller {
+    return new ApiCaller(this.replica, `Bearer ${this.setup.replicaSecret}`);
+  }
+}

@@ -1,0 +1,29 @@
+import { IsOptional } from 'class-validator';
+import { POOL_NAME } from '#protocol';
+import { IsListOf, IsText, Satisfies } from '../validation/fields.js';
+import { EVERY_POOL } from './actor.js';
+import { ROLES, type Role } from './permissions.js';
+
+const listOf = (test: (item: unknown) => boolean) => (it: unknown) =>
+  Array.isArray(it) && it.length > 0 && it.every(test);
+
+/** Where an access token is to be found. It has one of its fields. */
+export class AccessTokenDto {
+  @IsOptional() @IsText(1) env?: string;
+  @IsOptional() @IsText(1) file?: string;
+  @IsOptional()
+  @Satisfies('64 hexadecimal digits', (it) => typeof it === 'string' && /^[\da-f]{64}$/i.test(it), {})
+  sha256?: string;
+}
+
+export class ActorDto {
+  @Satisfies(`a list of one or more of ${ROLES.join(', ')}`, listOf((it) => ROLES.some((role) => role === it)), {})
+  roles!: Role[];
+  @Satisfies(
+    'a list of pool names, or ["*"] for every pool',
+    listOf((it) => typeof it === 'string' && (it === EVERY_POOL || POOL_NAME.test(it))),
+    {},
+  )
+  pools!: string[];
+  @IsListOf(AccessTokenDto) accessTokens!: AccessTokenDto[];
+}
