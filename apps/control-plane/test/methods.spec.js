@@ -152,6 +152,15 @@ describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
       stale_claim_rejections: 0,
     };
     expect((await call('ListDrains')).items).toMatchObject([drain]);
+    expect((await call('ListDeploys')).items).toMatchObject([
+      { version: 'v1', unknown_count: 1, drains: 1, missedDeadlines: 1 },
+    ]);
+    expect(await call('Explain', { key })).toMatchObject({
+      summary: expect.stringContaining('may or may not have happened'),
+      unknown: [{ key, attempt: 1, advice: expect.stringContaining('Look.') }],
+    });
+    const tail = await call('ListEvents', { last: 1, waitMs: 0 });
+    expect(tail).toMatchObject({ items: [{ type: 'WorkerStopped' }], next: String(tail.items[0].revision) });
 
     const unknown = { key, ageMs: expect.any(Number), manualCheck: 'Look.' };
     expect((await call('ListEffects', { state: 'UNKNOWN' })).items).toMatchObject([

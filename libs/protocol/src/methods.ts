@@ -56,6 +56,8 @@ export const ROUTES = {
   ListAttention: 'GET /attention',
   ListOwnership: 'GET /ownership',
   ListEvents: 'GET /events',
+  Explain: 'GET /explain',
+  ListDeploys: 'GET /deploys',
 } as const satisfies Record<Method, `${'GET' | 'POST'} /${string}`>;
 
 export const DEFAULT_POOL = 'default';

@@ -1,13 +1,16 @@
 import { Controller } from '@nestjs/common';
-import { needingAttention } from '#domain';
-import { streamOf } from '#engine';
-import { readEvents, type Listing } from '#projections';
+import { needingAttention, type Worker } from '#domain';
+import { deploysOf } from '#forensics';
 import { Operation, type Call } from '../calls/operation.js';
+import { DrainChecks } from '../fences/drain-checks.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
 import { Setup } from '../setup.js';
-import { ListEventsDto, ListOwnershipDto } from './audit.dto.js';
+import { ExplainDto, ListDeploysDto, ListEventsDto, ListOwnershipDto } from './audit.dto.js';
+import { History } from './audit.history.js';
+import { StoryFinder } from './audit.story.js';
+import { deployView, explanationView } from './audit.views.js';
 import { PagedDto } from './common.dto.js';
-import { pageOfAttention, pageOfRevisions } from './pages.js';
+import { pageOfAttention, pageOfDeploys } from './pages.js';
 import { attentionView, msOf, ownershipView } from './views.js';
 
 @Controller()
@@ -15,6 +18,7 @@ export class AuditController {
   constructor(
     private readonly pools: Pools,
     private readonly setup: Setup,
+    private readonly checks: DrainChecks,
   ) {}
 
   @Operation('ListAttention', PagedDto)
@@ -34,14 +38,33 @@ export class AuditController {
   }
 
   @Operation('ListEvents', ListEventsDto)
-  async events(query: ListEventsDto, { writer }: Call) {
-    const { items, next } = await revisionsFor(query, writer);
-    return { items: await readEvents(this.setup.eventLog, streamOf(writer.name), items), next };
+  events(query: ListEventsDto, { writer, caller }: Call) {
+    return this.history(writer).page(query, caller);
   }
-}
 
-async function revisionsFor(query: ListEventsDto, writer: PoolWriter): Promise<Listing<number>> {
-  if (query.runId ?? query.workerId ?? query.key) return (await writer.projections()).readModel.history(query);
-  // The log must stay readable when the projections are behind or broken.
-  return pageOfRevisions(await writer.read((pool) => pool.length), query);
+  @Operation('Explain', ExplainDto)
+  async explain(subject: ExplainDto, { writer }: Call) {
+    return explanationView(await new StoryFinder(this.history(writer), writer).tell(subject));
+  }
+
+  @Operation('ListDeploys', ListDeploysDto)
+  async deploys(query: ListDeploysDto, { writer }: Call) {
+    const { readModel } = await writer.projections();
+    // Workers, not drains: a deploy that kills its workers without a signal leaves no drain, and is the worst kind.
+    const workers: Worker[] = [];
+    let after: string | undefined;
+    do {
+      const page = await readModel.workers({ after, limit: 1000 });
+      workers.push(...page.items);
+      after = page.next;
+    } while (after !== undefined);
+    const all = deploysOf(workers, { from: msOf(query.from), unprobed: (it) => this.checks.unprobed(it).length });
+    const wanted = all.filter(({ version }) => version === (query.version ?? version));
+    const { items, next } = pageOfDeploys(wanted, query);
+    return { items: items.map(deployView), next };
+  }
+
+  private history(writer: PoolWriter): History {
+    return new History(this.setup.eventLog, writer);
+  }
 }

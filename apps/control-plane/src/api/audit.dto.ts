@@ -1,6 +1,6 @@
 import { IsOptional } from 'class-validator';
-import type { RequestOf } from '#protocol';
-import { IsName, IsRunId, IsTime } from '../validation/fields.js';
+import { MAX_WAIT_MS, type RequestOf } from '#protocol';
+import { IsInteger, IsName, IsRunId, IsTime, MAX_UINT32 } from '../validation/fields.js';
 import { PagedDto } from './common.dto.js';
 
 class AuditDto extends PagedDto {
@@ -14,4 +14,18 @@ export class ListOwnershipDto extends AuditDto implements RequestOf<'ListOwnersh
 
 export class ListEventsDto extends AuditDto implements RequestOf<'ListEvents'> {
   @IsOptional() @IsName() key?: string;
+  @IsOptional() @IsInteger(0, MAX_WAIT_MS) waitMs?: number;
+  @IsOptional() @IsTime() from?: string;
+  @IsOptional() @IsInteger(0, MAX_UINT32) last?: number;
+}
+
+export class ExplainDto implements RequestOf<'Explain'> {
+  @IsOptional() @IsRunId() runId?: string;
+  @IsOptional() @IsName() workerId?: string;
+  @IsOptional() @IsName() key?: string;
+}
+
+export class ListDeploysDto extends PagedDto implements RequestOf<'ListDeploys'> {
+  @IsOptional() @IsName() version?: string;
+  @IsOptional() @IsTime() from?: string;
 }

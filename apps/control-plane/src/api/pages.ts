@@ -1,4 +1,5 @@
 import { openWaitsOf, type Attention, type Pool, type Run, type Wait } from '#domain';
+import type { Deploy } from '#forensics';
 import type { Listing } from '#projections';
 import { invalid } from '../validation/shape.js';
 import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
@@ -29,6 +30,16 @@ export function pageOfAttention(all: Attention[], { after, limit = DEFAULT_PAGE_
     items: rest.slice(0, limit).map(({ item }) => item),
     next: rest.length > limit ? Buffer.from(rest[limit - 1]!.place).toString('base64url') : undefined,
   };
+}
+
+/** In the list's order, which is newest first. */
+export function pageOfDeploys(all: Deploy[], { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<Deploy> {
+  const placeOf = ({ latestAt, version = '' }: Deploy) => `${String(latestAt).padStart(16, '0')}\n${version}`;
+  const last = after === undefined ? undefined : Buffer.from(after, 'base64url').toString();
+  if (last !== undefined && !/^\d{16}\n/.test(last)) throw notACursor();
+  const rest = all.filter((deploy) => last === undefined || placeOf(deploy) < last);
+  const next = rest.length > limit ? Buffer.from(placeOf(rest[limit - 1]!)).toString('base64url') : undefined;
+  return { items: rest.slice(0, limit), next };
 }
 
 /** A page stops growing once its payloads are this large. */

@@ -19,8 +19,8 @@ import type { Open } from '../pools/payloads.js';
 
 // The domain's things as the protocol shows them. Each names its fields, so that a new one is not published by accident.
 
-const time = (ms: number): string => new Date(ms).toISOString();
-const timeIfAny = (ms: number | undefined) => (ms === undefined ? undefined : time(ms));
+export const time = (ms: number): string => new Date(ms).toISOString();
+export const timeIfAny = (ms: number | undefined) => (ms === undefined ? undefined : time(ms));
 export const msOf = (text: string | undefined) => (text === undefined ? undefined : Date.parse(text));
 
 export function workerView(worker: Worker, pool: Pool, unprobed: string[]): wire.Worker {

@@ -65,13 +65,128 @@ export interface ListEventsRequest {
   key?:
     | string
     | undefined;
-  /** A revision. */
+  /** A revision. With it, `from` and `last` are ignored. */
   after?: string | undefined;
-  limit?: number | undefined;
+  limit?:
+    | number
+    | undefined;
+  /**
+   * Makes it a live tail: waits this long for an event, and answers with a `next` even at the end of the log.
+   * A request that starts by `from` or `last` is answered at once.
+   */
+  waitMs?:
+    | number
+    | undefined;
+  /** Starts at the first event at or after this time. */
+  from?:
+    | string
+    | undefined;
+  /** Starts this many events before the end. */
+  last?: number | undefined;
 }
 
 export interface ListEventsResponse {
   /** Events as they are stored, each with its `revision`. */
   items: unknown[];
+  /** A live tail lacks it only while its pool does not exist. That is answered at once, so pause before asking again. */
+  next?: string | undefined;
+}
+
+export interface ExplainRequest {
+  pool: string;
+  /** Exactly one of these three. */
+  runId?: string | undefined;
+  workerId?: string | undefined;
+  key?: string | undefined;
+}
+
+/** A story in plain sentences. It quotes no payload and no error's message. */
+export interface Explanation {
+  summary: string;
+  /** Oldest first. In a long story, one line stands for each stretch of routine work. */
+  lines: StoryLine[];
+  /** The first 100 of its effects that are still UNKNOWN. */
+  unknown: OpenCall[];
+}
+
+export interface StoryLine {
+  at: string;
+  text: string;
+  /** The events behind it. For a stretch of more than ten, the first and the last five. */
+  revisions: number[];
+}
+
+export interface OpenCall {
+  key: string;
+  runId: string;
+  name: string;
+  attempt: number;
+  /** What to do next. */
+  advice: string;
+}
+
+export interface ListDeploysRequest {
+  pool: string;
+  version?:
+    | string
+    | undefined;
+  /** Leaves out drains and losses before this time. */
+  from?: string | undefined;
+  after?: string | undefined;
+  limit?: number | undefined;
+}
+
+/** How the workers of one version left. The five fields in snake case are those of a drain, over all of them. */
+export interface Deploy {
+  /** The version that was drained. Absent for workers that gave none. */
+  version?:
+    | string
+    | undefined;
+  /** The first. Like the next two, it is absent if every worker was lost without a drain. */
+  drain_started_at?:
+    | string
+    | undefined;
+  /** The last. */
+  drain_deadline_at?:
+    | string
+    | undefined;
+  /** The last. Absent while a drain is under way. */
+  quiesced_at?: string | undefined;
+  unknown_count: number;
+  stale_claim_rejections: number;
+  drains: number;
+  /** Drains that are under way. */
+  draining: number;
+  /** Workers of this version that still take work. */
+  accepting: number;
+  /** Workers that were lost before they quiesced, or with no drain at all. */
+  lost: number;
+  missedDeadlines: number;
+  handedBack: number;
+  /** Of the drains that have ended. */
+  longestDrainMs: number;
+  medianDrainMs: number;
+  acceptedProbes: number;
+  unreachableProbes: number;
+  pendingProbes: number;
+  /** When the last of them began to drain or was lost. */
+  latestAt: string;
+  /** Absent for the first deploy. */
+  trend?: Trend | undefined;
+}
+
+/** A deploy's figures less those of the deploy before it, so above zero is worse. */
+export interface Trend {
+  previousVersion?: string | undefined;
+  unknown_count: number;
+  stale_claim_rejections: number;
+  missedDeadlines: number;
+  lost: number;
+  acceptedProbes: number;
+  longestDrainMs: number;
+}
+
+export interface ListDeploysResponse {
+  items: Deploy[];
   next?: string | undefined;
 }

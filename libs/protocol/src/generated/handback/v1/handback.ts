@@ -4,8 +4,12 @@
 /* eslint-disable */
 import { Observable } from "rxjs";
 import type {
+  ExplainRequest,
+  Explanation,
   ListAttentionRequest,
   ListAttentionResponse,
+  ListDeploysRequest,
+  ListDeploysResponse,
   ListEventsRequest,
   ListEventsResponse,
   ListOwnershipRequest,
@@ -160,4 +164,8 @@ export interface Handback {
   ListOwnership(request: ListOwnershipRequest): Promise<ListOwnershipResponse>;
   /** Lists the pool's events, or those of one run, worker or effect, oldest first. */
   ListEvents(request: ListEventsRequest): Promise<ListEventsResponse>;
+  /** Tells the story of a run, an effect or a worker's drain in plain sentences. */
+  Explain(request: ExplainRequest): Promise<Explanation>;
+  /** Lists drains grouped by version, newest first, each with its change from the one before. */
+  ListDeploys(request: ListDeploysRequest): Promise<ListDeploysResponse>;
 }

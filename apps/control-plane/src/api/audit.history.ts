@@ -1,0 +1,129 @@
+import { streamOf, type Caller } from '#engine';
+import type { EventLog } from '#event-log';
+import type { Subject } from '#forensics';
+import { readEvents, type EventAt, type Listing } from '#projections';
+import { deferred, systemRuntime } from '#runtime';
+import type { PoolWriter } from '../pools/pools.js';
+import { invalid } from '../validation/shape.js';
+import type { ListEventsDto } from './audit.dto.js';
+import { pageOfRevisions } from './pages.js';
+import { msOf } from './views.js';
+
+const PAGE_SIZE = 1000;
+
+const hasSubject = ({ runId, workerId, key }: Subject) => (runId ?? workerId ?? key) !== undefined;
+const cursorBefore = (revision: number) => (revision > 0 ? String(revision - 1) : undefined);
+
+/** Reads one pool's log by subject, by time, or as it grows. */
+export class History {
+  private readonly stream: string;
+
+  constructor(
+    private readonly log: EventLog,
+    private readonly writer: PoolWriter,
+  ) {
+    this.stream = streamOf(writer.name);
+  }
+
+  read(revisions: readonly number[]): Promise<EventAt[]> {
+    return readEvents(this.log, this.stream, revisions);
+  }
+
+  async page(query: ListEventsDto, caller: Caller): Promise<Listing<EventAt>> {
+    // A repeat that reaches another writer would find another end of the log, so a start that depends on it never waits.
+    const isRelative = query.after === undefined && (query.from ?? query.last) !== undefined;
+    const asked = isRelative ? { ...query, after: await this.startOf(query) } : query;
+    const { items, next } =
+      query.waitMs === undefined
+        ? await this.revisions(asked)
+        : await this.tail(asked, isRelative ? 0 : query.waitMs, caller);
+    return { items: await this.read(items), next };
+  }
+
+  /** The revisions of the events that name the subject, from `first` on, a page at a time. */
+  async *pagesOf({ runId, workerId, key }: Subject, first = 0): AsyncGenerator<number[]> {
+    const { readModel } = await this.writer.projections();
+    let after = cursorBefore(first);
+    do {
+      const { items, next } = await readModel.history({ runId, workerId, key, after, limit: PAGE_SIZE });
+      yield items;
+      after = next;
+    } while (after !== undefined);
+  }
+
+  /** The first revision at or after a time, by bisection. Where a clock was set back, it is one of several. */
+  async revisionAt(time: number): Promise<number> {
+    let [low, high] = [0, await this.writer.read((pool) => pool.length)];
+    while (low < high) {
+      const middle = Math.floor((low + high) / 2);
+      const event = await this.firstBetween(middle, high);
+      if (event && event.at < time) low = event.revision + 1;
+      else high = middle;
+    }
+    return low;
+  }
+
+  /** Old revisions may be missing, so it looks ever further. */
+  private async firstBetween(first: number, end: number): Promise<EventAt | undefined> {
+    for (let size = 1; first < end; first += size, size = Math.min(size * 8, 2 ** 15)) {
+      const [event] = await this.read(Array.from({ length: Math.min(size, end - first) }, (_, index) => first + index));
+      if (event) return event;
+    }
+    return undefined;
+  }
+
+  private async startOf(query: ListEventsDto): Promise<string | undefined> {
+    const { from, last } = query;
+    if (from !== undefined && last !== undefined) throw invalid('from and last both say where to start. Give one.');
+    if (last === undefined) return cursorBefore(await this.revisionAt(msOf(from)!));
+    if (last === 0 || !hasSubject(query)) return cursorBefore((await this.writer.read((pool) => pool.length)) - last);
+    let kept: number[] = [];
+    for await (const page of this.pagesOf(query)) kept = [...kept, ...page].slice(-last);
+    return cursorBefore(kept[0] ?? 0);
+  }
+
+  private async revisions(query: ListEventsDto): Promise<Listing<number> & { length: number }> {
+    const { runId, workerId, key, after, limit } = query;
+    if (hasSubject(query)) {
+      const { readModel, length } = await this.writer.projections();
+      return { ...(await readModel.history({ runId, workerId, key, after, limit })), length };
+    }
+    // The log must stay readable when the projections are behind or broken.
+    const length = await this.writer.read((pool) => pool.length);
+    return { ...pageOfRevisions(length, query), length };
+  }
+
+  /** Its cursor is a revision, which every replica reads alike. When this writer stops, the call moves to the next. */
+  private async tail(query: ListEventsDto, waitMs: number, caller: Caller): Promise<Listing<number>> {
+    const { runId, workerId, key } = query;
+    const news = deferred();
+    const names = (event: object) => {
+      const about = event as Subject;
+      return (
+        about.runId === (runId ?? about.runId) &&
+        about.workerId === (workerId ?? about.workerId) &&
+        about.key === (key ?? about.key)
+      );
+    };
+    // It listens before it looks, so that nothing falls in between.
+    const listening = this.writer.committed.subscribe({
+      next: (events) => events.some(names) && news.resolve(),
+      complete: () => news.resolve(),
+    });
+    const cancelTimer = caller.waitAtMost(systemRuntime, waitMs, () => news.resolve());
+    try {
+      let page = await this.revisions(query);
+      const after = Number(query.after ?? -1);
+      if (after >= page.length) {
+        throw invalid(
+          `after is past the log's last revision, ${page.length - 1}. If the pool was restored, start again.`,
+        );
+      }
+      if (page.items.length === 0 && waitMs > 0) page = await news.promise.then(() => this.revisions(query));
+      return { items: page.items, next: page.next ?? String(Math.max(page.length - 1, page.items.at(-1) ?? after)) };
+    } finally {
+      listening.unsubscribe();
+      cancelTimer();
+    }
+  }
+}

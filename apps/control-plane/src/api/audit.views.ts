@@ -1,0 +1,39 @@
+import type { Deploy, Explanation } from '#forensics';
+import type { wire } from '#protocol';
+import { time, timeIfAny } from './views.js';
+
+export function explanationView({ summary, lines, unknown }: Explanation): wire.Explanation {
+  return { summary, lines: lines.map(({ at, text, revisions }) => ({ at: time(at), text, revisions })), unknown };
+}
+
+export function deployView({ trend, ...deploy }: Deploy): wire.Deploy {
+  return {
+    version: deploy.version,
+    drain_started_at: timeIfAny(deploy.startedAt),
+    drain_deadline_at: timeIfAny(deploy.deadlineAt),
+    quiesced_at: timeIfAny(deploy.quiescedAt),
+    unknown_count: deploy.unknownCount,
+    stale_claim_rejections: deploy.staleRejections,
+    drains: deploy.drains,
+    draining: deploy.draining,
+    accepting: deploy.accepting,
+    lost: deploy.lost,
+    missedDeadlines: deploy.missedDeadlines,
+    handedBack: deploy.handedBack,
+    longestDrainMs: deploy.longestDrainMs,
+    medianDrainMs: deploy.medianDrainMs,
+    acceptedProbes: deploy.acceptedProbes,
+    unreachableProbes: deploy.unreachableProbes,
+    pendingProbes: deploy.pendingProbes,
+    latestAt: time(deploy.latestAt),
+    trend: trend && {
+      previousVersion: trend.previousVersion,
+      unknown_count: trend.unknownCount,
+      stale_claim_rejections: trend.staleRejections,
+      missedDeadlines: trend.missedDeadlines,
+      lost: trend.lost,
+      acceptedProbes: trend.acceptedProbes,
+      longestDrainMs: trend.longestDrainMs,
+    },
+  };
+}

@@ -1,0 +1,135 @@
+import type { HoldReason, Recorded } from '#domain';
+import type { Names } from './names.js';
+import { codeOf, FINDINGS, groundsInWords, operatorsNote, providerIdOf, WHY_UNKNOWN, witness } from './reasons.js';
+import { capital, count, duration, list, quoted, time } from './words.js';
+
+type Of<Type extends Recorded['type']> = Extract<Recorded, { type: Type }>;
+
+const LOSSES: Record<Of<'WorkerLost'>['reason'], string> = {
+  'lease-expired': 'its lease ran out with no heartbeat',
+  disconnected: 'its connection closed, and it did not come back',
+  restored: 'the pool was restored from a backup',
+};
+
+const REVOCATIONS: Record<Exclude<Of<'ClaimEnded'>['reason'], 'handed-back'>, string> = {
+  deadline: "at its drain's deadline",
+  'worker-lost': 'because it was gone',
+  cancelled: 'because the run was cancelled',
+  restored: 'because the pool was restored from a backup',
+};
+
+const HOLDS: Record<HoldReason, string> = {
+  'input-changed': 'it asked for a call that it had already made, with other input',
+  quarantined: 'too many workers in a row were lost while they held it',
+  restored: 'it was unfinished in the backup that was restored',
+};
+
+const TOKENS_NAMED = 4;
+
+const by = ({ actor }: Recorded) => (actor === 'anonymous' || actor === 'system' ? '' : ` by ${actor}`);
+
+const tokensOf = ({ tokens }: Of<'FenceProbed'>) =>
+  tokens.length > TOKENS_NAMED
+    ? count(tokens.length, 'old token')
+    : `the old token${tokens.length === 1 ? '' : 's'} ${list(tokens.map(String))}`;
+
+function probed(event: Of<'FenceProbed'>, names: Names): string {
+  const [tool, worker] = [`the fenced tool "${event.tool}"`, names.worker(event.workerId)];
+  if (event.result === 'refused') return `in a probe, ${tool} refused ${tokensOf(event)} of ${worker}`;
+  if (event.result === 'unreachable') return `${tool} could not be probed with ${tokensOf(event)} of ${worker}`;
+  return `in a probe, ${tool} ACCEPTED an old token of ${worker}. Stop the worker, and check how the guard is wired there`;
+}
+
+function claimEnded({ workerId, runId, token, reason, waitingFor, resumeAt }: Of<'ClaimEnded'>, names: Names): string {
+  const worker = names.worker(workerId);
+  if (reason !== 'handed-back') return `${worker} lost run ${runId} ${REVOCATIONS[reason]}, and token ${token} ended`;
+  const waits = waitingFor?.length ? ` to wait for ${list(waitingFor)}` : '';
+  const until = resumeAt === undefined ? '' : ` until ${time(resumeAt)}`;
+  return `${worker} handed back run ${runId}${waits}${until}, and token ${token} ended`;
+}
+
+function intended(event: Of<'EffectIntended'>, names: Names): string {
+  const { workerId, attempt, key, token, viaGateway, grounds } = event;
+  const how = `with token ${token}${viaGateway ? ', through the gateway' : ''}`;
+  const why = grounds?.length ? `. That was safe because ${groundsInWords(grounds)}` : '';
+  return `${names.worker(workerId)} began to send attempt ${attempt} of ${names.call(key)} ${how}${why}`;
+}
+
+/** The type demands an entry for every kind of event. None reads a payload or an error's message. */
+const SENTENCES: { [Type in Recorded['type']]: (event: Of<Type>, names: Names) => string } = {
+  PoolCreated: () => 'the pool was created',
+  WriterAnnounced: (it) => `replica ${it.replicaId} became the pool's writer, in epoch ${it.epoch}`,
+  WriterReleased: (it) =>
+    `the writer of epoch ${it.epoch} gave up the pool${it.successorId ? ` to replica ${it.successorId}` : ''}`,
+  PoolRestored: (it) => `the pool was restored from a backup, and tokens go on from ${it.lastToken}`,
+
+  WorkerRegistered: (it, names) => `${names.worker(it.workerId)} registered, with a lease of ${duration(it.leaseMs)}`,
+  DrainStarted: (it, names) =>
+    `${names.worker(it.workerId)} ${it.by === 'worker' ? 'began to drain' : `was told to drain${by(it) || ' by an operator'}`}, ` +
+    `with ${duration(it.deadlineAt - it.at)} until its deadline`,
+  DrainShortened: (it, names) =>
+    `the deadline of ${names.worker(it.workerId)} was brought forward to ${time(it.deadlineAt)}`,
+  DrainDeadlineReached: (it, names) => `${names.worker(it.workerId)} reached its deadline while it still owned runs`,
+  WorkerQuiesced: (it, names) => `${names.worker(it.workerId)} quiesced: it held nothing, and was safe to stop`,
+  FenceProbed: probed,
+  WorkerStopped: (it, names) => `${names.worker(it.workerId)} stopped`,
+  WorkerLost: (it, names) => `${names.worker(it.workerId)} was declared lost: ${LOSSES[it.reason]}`,
+  StaleTokenRejected: ({ workerId, token, runId, count: times }, names) =>
+    (workerId === undefined
+      ? `token ${token}, which never held run ${runId}, was refused`
+      : `the old token ${token} of ${names.worker(workerId)} for run ${runId} was refused`) +
+    (times === 1 ? '' : ` ${count(times, 'time')}`),
+
+  RunSubmitted: (it) => `run ${it.runId} of type ${it.runType} was submitted${by(it)}`,
+  RunClaimed: (it, names) => `${names.worker(it.workerId)} claimed run ${it.runId} with token ${it.token}`,
+  ClaimEnded: claimEnded,
+  StepRecorded: (it) =>
+    `step "${it.name}" of run ${it.runId} ${it.error ? `failed${codeOf(it.error)}` : 'was recorded'}`,
+  CheckpointSaved: (it) => `run ${it.runId} saved a checkpoint`,
+  WaitStarted: (it) =>
+    `run ${it.runId} began ${it.kind === 'sleep' ? 'the sleep' : 'to wait for the signal'} "${it.name}"` +
+    (it.until === undefined ? '' : `, until ${time(it.until)}`),
+  ProgressReported: (it) => `run ${it.runId} made progress report ${it.index}`,
+  WaitElapsed: (it) =>
+    it.kind === 'sleep'
+      ? `the sleep "${it.name}" of run ${it.runId} was over`
+      : `the time for the signal "${it.name}" of run ${it.runId} ran out`,
+  SignalSent: (it) => `the signal "${it.name}" was sent to run ${it.runId}${by(it)}`,
+  RunResumed: (it) => `the pause of run ${it.runId} was over`,
+  RunHeld: (it) => `run ${it.runId} was held for an operator: ${HOLDS[it.reason]}`,
+  RunReleased: (it) => `operator ${it.operator} released run ${it.runId}${operatorsNote(it)}`,
+  SessionAcquired: (it) => `run ${it.runId} leased the browser session "${it.session}" with token ${it.token}`,
+  SessionReleased: (it) => `run ${it.runId} gave up the browser session "${it.session}"`,
+  RunAttemptFailed: (it, names) =>
+    `run ${it.runId} failed${codeOf(it.error)} on ${names.worker(it.workerId)}, to be tried again from ${time(it.resumeAt)}`,
+  RunCompleted: (it, names) => `${names.worker(it.workerId)} completed run ${it.runId}`,
+  RunFailed: (it, names) => `run ${it.runId} failed for good${codeOf(it.error)} on ${names.worker(it.workerId)}`,
+  RunCancelled: (it) => `run ${it.runId} was cancelled${by(it)}${it.note ? `, with the note ${quoted(it.note)}` : ''}`,
+
+  EffectIntended: intended,
+  PermitGranted: (it, names) =>
+    `the gateway was permitted to forward attempt ${it.attempt} of ${names.call(it.key)} to ${it.provider}`,
+  EvidenceRecorded: (it, names) =>
+    `${witness(it)} reported that attempt ${it.attempt} of ${names.call(it.key)} ${FINDINGS[it.finding]}` +
+    `${codeOf(it.error)}${providerIdOf(it)}${operatorsNote(it)}`,
+  EffectSucceeded: (it, names) =>
+    `${names.call(it.key)} SUCCEEDED, on the word of ${witness(it)}${providerIdOf(it)}${operatorsNote(it)}`,
+  EffectFailed: ({ source, ...it }, names) =>
+    `${names.call(it.key)} FAILED${codeOf(it.error)}` +
+    (source ? `, on the word of ${witness({ ...it, source })}${operatorsNote(it)}` : ', with no attempt in doubt'),
+  EffectRetryable: (it, names) => `${names.call(it.key)} could be sent again, because ${groundsInWords(it.grounds)}`,
+  EffectUnknown: (it, names) =>
+    `attempt ${it.attempt} of ${names.call(it.key)} became UNKNOWN, because ${WHY_UNKNOWN[it.reason]}`,
+  ConflictRecorded: (it, names) =>
+    `the evidence on ${names.call(it.key)} is in CONFLICT. ${it.detail.replace(/\.$/, '')}`,
+  ConflictDismissed: (it, names) =>
+    `operator ${it.operator} dismissed the conflict on ${names.call(it.key)}${operatorsNote(it)}`,
+};
+
+export const isKnownType = (type: string): boolean => Object.hasOwn(SENTENCES, type);
+
+export function sentenceOf(event: Recorded, names: Names): string {
+  if (!isKnownType(event.type)) return `An event of type ${event.type} happened, which this release does not know.`;
+  const sentence = SENTENCES[event.type] as (event: Recorded, names: Names) => string;
+  return `${capital(sentence(event, names))}.`;
+}
