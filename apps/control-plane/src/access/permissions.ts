@@ -61,6 +61,8 @@ export const PERMISSIONS = {
   ListAttention: READERS,
   ListOwnership: READERS,
   ListEvents: READERS,
+  Explain: READERS,
+  ListDeploys: READERS,
 } as const satisfies Record<Method, readonly Role[]>;
 
 export const MAY_SCRAPE_METRICS: readonly Role[] = READERS;
