@@ -101,6 +101,11 @@ export class FaultyLog {
     return this.#inner.keepLast(stream, count);
   }
 
+  async forget(stream, before) {
+    this.#checkReachable();
+    return this.#inner.forget(stream, before);
+  }
+
   async close() {
     await this.#inner.close();
     this.#endOutage();

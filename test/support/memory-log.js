@@ -89,13 +89,17 @@ export class MemoryLog {
     this.#open(stream).keptCount = Math.max(count, 1);
   }
 
+  async forget(stream, before) {
+    this.#open(stream).first = before;
+  }
+
   async close() {
     this.#closed.abort();
   }
 
   #page(stream, from, limit, end) {
-    const { lines, keptCount } = this.#open(stream);
-    from = Math.max(from, lines.length - keptCount);
+    const { lines, keptCount, first = 0 } = this.#open(stream);
+    from = Math.max(from, first, lines.length - keptCount);
     const events = [];
     let bytes = 0;
     for (const line of lines.slice(from, Math.min(end, from + Math.min(limit, PAGE_EVENTS)))) {

@@ -7,6 +7,7 @@ export type { Progress, Step, Wait } from './journal.js';
 export type * from './payload.js';
 export * from './pool.js';
 export * from './refusal.js';
+export * from './retention.js';
 export { claimRuns, handBack, recordRejections, type ClaimRuns, type Granted } from './rules/claims.js';
 export { findEffect, findRun, findWorker, mustAccept, ownedRun } from './rules/find.js';
 export { intendEffect, type EffectStatus, type IntendEffect, type Intent } from './rules/intents.js';

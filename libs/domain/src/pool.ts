@@ -15,7 +15,7 @@ export interface Conflict {
 
 /** The live state of one pool: a function of its stream, less the finished work that it was told to forget. */
 export class Pool {
-  /** How many events it has applied. */
+  /** The revision of the next event. */
   length = 0;
   /** Random, so that no two pools anywhere make the same idempotency key. Empty until the pool is created. */
   identity = '';
@@ -82,7 +82,8 @@ export class Pool {
 }
 
 /** Applies the next event, in place. One about forgotten work changes nothing but the pool's own fields. */
-export function evolve(pool: Pool, event: Recorded): void {
+export function evolve(pool: Pool, event: Recorded & { kept?: number }): void {
+  pool.length = event.kept ?? pool.length;
   evolveOwnFields(pool, event);
   if ('key' in event) evolveEffectIn(pool, event);
   const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;

@@ -3,7 +3,13 @@ import type { Recorded } from './events.js';
 export const EVENT_FORMAT = 1;
 
 /** One line of the log. `causationId` is the first event of the same decision, which itself has none. */
-export type StoredEvent = Recorded & { id: string; v: number; causationId?: string };
+export type StoredEvent = Recorded & {
+  id: string;
+  v: number;
+  causationId?: string;
+  /** On an event that has outlived its neighbours through retention: its revision. */
+  kept?: number;
+};
 
 export class UnknownEventFormat extends Error {
   readonly code = 'LOG_TOO_NEW';

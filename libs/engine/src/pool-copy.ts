@@ -9,9 +9,9 @@ import {
   type Recorded,
   type SnapshotPart,
 } from '#domain';
-import type { Page } from '#event-log';
+import { endOf, History, LogUnavailable, type Cut, type Page } from '#event-log';
 import type { Position, ReadModel } from './read-model.js';
-import { streamOf, type Environment } from './settings.js';
+import type { Environment } from './settings.js';
 import type { SnapshotStore } from './snapshots.js';
 
 interface SnapshotHeader extends Position {
@@ -27,6 +27,7 @@ const SNAPSHOT_BYTES_PER_EVENT = 100;
 /** One replica's copy of one pool: the live state, and the two caches that keep it small and quick to load. */
 export class PoolCopy<R extends ReadModel = ReadModel> {
   pool = new Pool();
+  readonly history: History;
   private lastEventId?: string;
   private nextSnapshotAt = 0;
   private saving = Promise.resolve();
@@ -40,25 +41,25 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     readonly name: string,
     readonly readModel: R,
     private readonly snapshots: SnapshotStore,
-  ) {}
+  ) {
+    this.history = new History(environment.log, name);
+  }
 
   /** Brings the state and the projections up to the end of the log, from whatever caches still match it. */
   async load(onProgress: (done: number, total: number) => void, signal: AbortSignal): Promise<void> {
-    const { log, logger, settings } = this.environment;
-    if (!(await this.matchesLog(this.readModel.position))) {
+    const { logger, settings } = this.environment;
+    const cut = await this.history.lastCut();
+    if (!(await this.matchesLog(this.readModel.position, cut))) {
       logger.warn({ pool: this.name }, 'the projections were made from another log, and will be rebuilt');
       await this.readModel.reset();
     }
-    await this.loadSnapshot();
+    await this.loadSnapshot(cut);
     this.nextSnapshotAt = this.pool.length + settings.snapshotEveryEvents;
-    const total = await log.length(streamOf(this.name));
-    for await (const page of log.read(
-      streamOf(this.name),
-      Math.min(this.pool.length, this.readModel.position.length),
-    )) {
+    const total = await this.history.length();
+    for await (const page of this.history.readAfter(cut, Math.min(this.pool.length, this.readModel.position.length))) {
       if (signal.aborted) return;
       await this.absorb(page);
-      onProgress(page.from + page.events.length, total);
+      onProgress(endOf(page), total);
     }
     // The snapshot leaves out finished runs, so no decision is safe until the archive has them.
     await this.readModel.reach(this.pool.length);
@@ -67,6 +68,9 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
 
   /** Applies events that were read from the log. */
   async absorb(page: Page): Promise<void> {
+    if (page.from > this.pool.length) {
+      throw new LogUnavailable('STORE_UNAVAILABLE', 'Retention has overtaken this replica, which loads the pool anew.');
+    }
     this.readModel.apply(page);
     for (const line of page.events.slice(this.pool.length - page.from)) {
       const event = decodeEvent(line);
@@ -74,10 +78,13 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
       this.noteFinished(event);
       this.lastEventId = event.id;
     }
-    const end = page.from + page.events.length;
+    const end = endOf(page);
+    this.pool.length = Math.max(this.pool.length, end);
+    // The projections' queue cannot hold gaps, so such a page is stored by itself.
+    if (page.end !== undefined) await this.readModel.reach(end);
     if (end - this.readModel.position.length > MAX_REPLAY_LEAD) await this.readModel.reach(end - MAX_REPLAY_LEAD / 2);
     this.forgetArchived();
-    if (this.isSnapshotDue) void this.snapshot(this.lastEventId, Promise.resolve());
+    if (this.isSnapshotDue && page.end === undefined) void this.snapshot(this.lastEventId, Promise.resolve());
   }
 
   /** Call it for each event that has been applied to `pool`. */
@@ -122,7 +129,7 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     return this.saving;
   }
 
-  private async loadSnapshot(): Promise<void> {
+  private async loadSnapshot(cut: Cut | undefined): Promise<void> {
     const snapshot = await this.snapshots
       .load(this.name)
       .then(([first, ...parts]) => {
@@ -131,14 +138,16 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
         return { header, pool: fromSnapshot(parseEach(parts)) };
       })
       .catch(() => undefined);
-    if (!snapshot || !(await this.matchesLog(snapshot.header))) return;
+    if (!snapshot || !(await this.matchesLog(snapshot.header, cut))) return;
     this.pool = snapshot.pool;
     this.lastEventId = snapshot.header.lastEventId;
   }
 
-  private async matchesLog({ length, lastEventId }: Position): Promise<boolean> {
+  private async matchesLog({ length, lastEventId }: Position, cut: Cut | undefined): Promise<boolean> {
     if (length === 0) return true;
-    for await (const { events } of this.environment.log.read(streamOf(this.name), length - 1, 1)) {
+    // It may hold a run whose end has been removed.
+    if (cut && length <= cut.before) return false;
+    for await (const { events } of this.history.readAfter(cut, length - 1, 1)) {
       if (events[0]) return decodeEvent(events[0]).id === lastEventId;
     }
     return false;

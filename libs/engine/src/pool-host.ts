@@ -3,6 +3,7 @@ import { backoffMs, deferred, sleep } from '#runtime';
 import type { Membership } from './membership.js';
 import { PoolCopy } from './pool-copy.js';
 import type { ReadModel } from './read-model.js';
+import { Retention } from './retention.js';
 import { streamOf, type Environment } from './settings.js';
 import type { SnapshotStore } from './snapshots.js';
 import { Writer } from './writer.js';
@@ -97,14 +98,18 @@ export class PoolHost<R extends ReadModel> {
   }
 
   private async takePart(copy: PoolCopy<R>): Promise<void> {
+    const { retentionMs } = this.environment.settings;
+    const leaving = new AbortController();
     try {
       await this.load(copy);
       if (this.stopping.signal.aborted) return;
       this.copy = copy;
       this.firstLoad.resolve();
+      if (retentionMs) void new Retention(this.environment, copy, leaving.signal).run(retentionMs, () => !!this.writer);
       while (!this.stopping.signal.aborted && !this.isOursToTake()) await this.standBy(copy);
       if (!this.stopping.signal.aborted) await this.write(copy);
     } finally {
+      leaving.abort();
       this.copy = this.writer = this.standby = undefined;
       this.setRoute(undefined);
     }

@@ -17,6 +17,8 @@ export interface ReadModel {
   apply(page: Page): void;
   /** Stores what is queued without the usual delay, and resolves once `position` has this length. */
   reach(length: number): Promise<void>;
+  /** Forgets the work that began below revision `before`, unless its first event is among the `kept`. */
+  prune(before: number, kept: readonly number[]): Promise<void>;
   /** Forgets everything, so that it can be built again from revision 0. */
   reset(): Promise<void>;
   close(): Promise<void>;

@@ -1,5 +1,5 @@
 import { decide, decodeEvent, evolve, isFinished, Pool, restorePool, type Archive } from '#domain';
-import type { EventLog } from '#event-log';
+import { endOf, History, type EventLog } from '#event-log';
 import type { Runtime } from '#runtime';
 import { Catalog } from './catalog.js';
 import { contextOf } from './context.js';
@@ -38,12 +38,13 @@ export async function restorePools(
 
 async function replay(log: EventLog, name: string): Promise<Pool> {
   const pool = new Pool();
-  for await (const page of log.read(streamOf(name), 0)) {
+  for await (const page of new History(log, name).read(0)) {
     for (const event of page.events.map(decodeEvent)) {
       evolve(pool, event);
       const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;
       if (run && isFinished(run)) pool.forgetRun(run.id);
     }
+    pool.length = endOf(page);
   }
   return pool;
 }

@@ -13,6 +13,8 @@ export interface Settings {
   snapshotEveryEvents: number;
   /** How often a replica shows the others that it lives. It is replaced after it has missed five in a row. */
   replicaBeatMs: number;
+  /** How long finished work stays in the log, at the least. Without it, for ever. */
+  retentionMs?: number;
 }
 
 export const DEFAULT_SETTINGS: Settings = {
@@ -33,4 +35,4 @@ export interface Environment {
   isShortOfMemory: () => boolean;
 }
 
-export const streamOf = (pool: string): string => `pool-${pool}`;
+export { streamOf } from '#event-log';

@@ -20,7 +20,7 @@ import {
   type Run,
   type Standing,
 } from '#domain';
-import { RevisionConflict } from '#event-log';
+import { RevisionConflict, type History } from '#event-log';
 import { deferred, every, type Cancel } from '#runtime';
 import { canBeShed, overloadFor } from './admission.js';
 import { Alarms } from './alarms.js';
@@ -111,6 +111,10 @@ export class Writer<R extends ReadModel = ReadModel> {
   /** Resolves when it has released the pool, been deposed, or met a bug. */
   get stopped(): Promise<void> {
     return this.end.promise;
+  }
+
+  get history(): History {
+    return this.copy.history;
   }
 
   /** As far as they have got. `projections` waits for them. */

@@ -13,7 +13,7 @@ beforeEach(async () => {
 const names = (prefix, count) => Array.from({ length: count }, (_, n) => `${prefix}-${n}`);
 const liveRuns = () => [...replica.writer.pool.runs.keys()];
 const snapshotLength = () => JSON.parse(replica.disk.snapshots.get(POOL)[0]).length;
-const replayedFrom = () => replica.log.reads.find(({ stream, limit }) => stream === STREAM && !limit).from;
+const replayedFrom = () => replica.log.reads.find(({ stream, limit }) => stream === STREAM && limit === Infinity).from;
 
 async function submitAll(runIds) {
   for (const runId of runIds) replica.send(submitRun, newRun(runId));

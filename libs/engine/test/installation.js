@@ -105,6 +105,10 @@ class PausableProjections {
   #backlog;
   #waiting = [];
 
+  get store() {
+    return this.#store;
+  }
+
   get archive() {
     return this.#store.archive;
   }
@@ -130,6 +134,10 @@ class PausableProjections {
 
   async reach(length) {
     if (length > this.position.length) await new Promise((resolve) => this.#waiting.push(resolve));
+  }
+
+  async prune(before, kept) {
+    Array.from(this.#store.prune(before, kept));
   }
 
   async reset() {

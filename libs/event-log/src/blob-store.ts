@@ -18,6 +18,9 @@ interface Chunk {
   readonly base64: string;
 }
 
+/** Equal texts share a blob only within one period. So nothing comes to refer to an old blob, and it can be removed. */
+const PERIOD_MS = 10 * 60_000;
+
 const sha256 = (bytes: Buffer): string => createHash('sha256').update(bytes).digest('hex');
 const streamOf = (pool: string, id: string): string => `blob-${pool}-${id}`;
 
@@ -26,12 +29,15 @@ export class BlobStore {
   readonly #log: EventLog;
   readonly #writing = new Map<string, Promise<void>>();
 
-  constructor(log: EventLog) {
+  constructor(
+    log: EventLog,
+    private readonly now = Date.now,
+  ) {
     this.#log = log;
   }
 
   /**
-   * Stores `text` durably and returns its SHA-256. Any number of processes may put the same text at once.
+   * Stores `text` durably and returns its id, which begins with its SHA-256. Any number of processes may put the same text at once.
    *
    * @throws LogUnavailable: call again, and it goes on from where it stopped.
    * @throws RangeError if the text is too large, or has a lone surrogate, which the output of `JSON.stringify` never has.
@@ -41,7 +47,7 @@ export class BlobStore {
     if (bytes.length > MAX_BLOB_BYTES)
       throw new RangeError(`A blob holds ${MAX_BLOB_BYTES} bytes, not ${bytes.length}.`);
     if (/\p{Surrogate}/u.test(text)) throw new RangeError('UTF-8 cannot hold a lone surrogate.');
-    const id = sha256(bytes);
+    const id = `${sha256(bytes)}-${this.#period()}`;
     const stream = streamOf(pool, id);
     let writing = this.#writing.get(stream);
     if (!writing) {
@@ -75,8 +81,18 @@ export class BlobStore {
       );
     }
     const bytes = Buffer.concat(parts);
-    if (sha256(bytes) !== id) throw damaged(stream);
+    if (!id.startsWith(sha256(bytes))) throw damaged(stream);
     return bytes.toString();
+  }
+
+  /** It leaves a blob that a put may still be about to hand out. */
+  async remove(pool: string, id: string): Promise<void> {
+    if (Number(id.split('-')[1]) >= this.#period() - 1) return;
+    await this.#log.forget(streamOf(pool, id), MAX_BLOB_BYTES / CHUNK_BYTES);
+  }
+
+  #period(): number {
+    return Math.floor(this.now() / PERIOD_MS);
   }
 
   async #write(stream: string, bytes: Buffer): Promise<void> {

@@ -34,6 +34,12 @@ export interface EventLog {
   /** Lets the store forget all but the stream's last `count` events. Only for streams that are not history. */
   keepLast(stream: string, count: number): Promise<void>;
 
+  /**
+   * Lets the store forget the stream's events below revision `before`. It may keep some of them. A stream that has
+   * lost them all has no certain length, so never append to it again. @throws LogUnavailable
+   */
+  forget(stream: string, before: number): Promise<void>;
+
   close(): Promise<void>;
 }
 
@@ -41,7 +47,11 @@ export interface Page {
   /** The revision of the first event. */
   readonly from: number;
   readonly events: readonly string[];
+  /** Only where retention has left gaps: the page covers `from` up to here, and each event has its revision as `kept`. */
+  readonly end?: number;
 }
+
+export const endOf = ({ from, events, end }: Page): number => end ?? from + events.length;
 
 /**
  * The most UTF-8 bytes and events in one append; more is a RangeError. EventStoreDB 24.10 takes 1 MiB, metadata

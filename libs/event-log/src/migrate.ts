@@ -1,5 +1,5 @@
 import type { Totals } from './backup.js';
-import { MAX_APPEND_BYTES, MAX_APPEND_EVENTS, RevisionConflict, type EventLog } from './event-log.js';
+import { MAX_APPEND_BYTES, MAX_APPEND_EVENTS, RevisionConflict, type EventLog, type Page } from './event-log.js';
 import { embeddedPath, type StoreLocation } from './location.js';
 import { damaged } from './sqlite/failures.js';
 import { requireFile } from './sqlite/file.js';
@@ -109,7 +109,7 @@ class Migration {
 
   /** Depends only on where it starts, so an append left in flight by an interrupted run is the same append. */
   async #nextBatch({ name, verified }: Stream): Promise<string[]> {
-    for await (const page of this.source.read(name, verified, MAX_APPEND_EVENTS)) {
+    for await (const page of this.#read(name, verified, MAX_APPEND_EVENTS)) {
       let bytes = 0;
       const batch = page.events.filter((line) => (bytes += Buffer.byteLength(line)) <= MAX_APPEND_BYTES);
       if (page.from === verified && batch.length > 0) return batch;
@@ -117,12 +117,24 @@ class Migration {
     throw damaged(this.source.path, `${name} cannot be read from revision ${verified}`);
   }
 
+  /** A stream cannot begin above revision 0, so what retention has removed is filled in. The next start drops that. */
+  async *#read(stream: string, from: number, limit: number): AsyncGenerator<Page> {
+    const end = from + limit;
+    for await (const page of this.source.read(stream, from, limit)) {
+      const missing = Math.min(page.from, end) - from;
+      if (missing > 0) yield { from, events: Array.from({ length: missing }, (_, index) => filler(from + index)) };
+      if (page.from >= end) return;
+      yield { from: page.from, events: page.events.slice(0, end - page.from) };
+      from = page.from + page.events.length;
+    }
+  }
+
   /** Compares the text: a successful append proves only that the ids match. */
   async #verify(stream: Stream, length: number): Promise<void> {
     for await (const page of this.target.read(stream.name, stream.verified, length - stream.verified)) {
       if (page.from !== stream.verified) throw otherHistory(stream.name);
       let index = 0;
-      for await (const { events } of this.source.read(stream.name, page.from, page.events.length)) {
+      for await (const { events } of this.#read(stream.name, page.from, page.events.length)) {
         if (events.some((line) => line !== page.events[index++])) throw otherHistory(stream.name);
       }
       stream.verified += page.events.length;
@@ -132,6 +144,9 @@ class Migration {
     if (stream.verified !== length) throw otherHistory(stream.name);
   }
 }
+
+const filler = (revision: number): string =>
+  `{"id":"00000000-0000-4000-8000-${revision.toString(16).padStart(12, '0')}","type":"EventRemoved"}`;
 
 const otherHistory = (stream: string): StoreError =>
   new StoreError(

@@ -7,6 +7,8 @@ import { describeWithEsdb } from '../../../test/support/programs.js';
 import { codeOf, event, inAnotherProcess, newNamespace, open } from './helpers.js';
 
 const sha256 = (text) => createHash('sha256').update(text).digest('hex');
+const idOf = (text) => `${sha256(text)}-0`;
+const atZero = () => 0;
 /** Four chunks, with characters that straddle their edges. */
 const TEXT = '"😀é\n\u0001'.repeat(100_000);
 
@@ -25,19 +27,19 @@ describeWithEsdb('blobs in EventStoreDB', () => {
         const log = await lib.openEventLog(${JSON.stringify(options)});
         console.log(await log.length('ready'));
         await new Promise((resolve) => process.stdin.once('data', resolve));
-        console.log(await new lib.BlobStore(log).put('p', 'abc'.repeat(2_000_000)));`),
+        console.log(await new lib.BlobStore(log, () => 0).put('p', 'abc'.repeat(2_000_000)));`),
     );
     for (const putter of putters) await putter.next();
     for (const putter of putters) putter.child.stdin.write('\n');
-    const id = sha256('abc'.repeat(2_000_000));
+    const id = idOf('abc'.repeat(2_000_000));
     expect([await putters[0].next(), await putters[1].next()]).toEqual([id, id]);
-    expect(sha256(await new BlobStore(await open(options)).get('p', id))).toBe(id);
+    expect(idOf(await new BlobStore(await open(options)).get('p', id))).toBe(id);
   });
 });
 
 function blobs(openLog) {
   let log, store;
-  beforeEach(async () => (store = new BlobStore((log = new FaultyLog(await openLog())))));
+  beforeEach(async () => (store = new BlobStore((log = new FaultyLog(await openLog())), atZero)));
 
   it.each([
     ['nothing', () => ''],
@@ -48,23 +50,33 @@ function blobs(openLog) {
   ])('hold %s under its hash', async (_, make) => {
     const text = make();
     const id = await store.put('p', text);
-    expect(id).toBe(sha256(text));
+    expect(id).toBe(idOf(text));
     expect((await store.get('p', id)) === text).toBe(true);
   });
 
   it.each(['failBeforeWrite', 'failAfterWrite'])('resume after %s, and are missing until then', async (fault) => {
     log[fault]({ match: ({ from }) => from === 2 });
     await expect(store.put('p', TEXT)).rejects.toThrow(LogUnavailable);
-    expect(await codeOf(() => store.get('p', sha256(TEXT)))).toBe('BLOB_MISSING');
+    expect(await codeOf(() => store.get('p', idOf(TEXT)))).toBe('BLOB_MISSING');
     log.failBeforeWrite({ match: ({ from }) => from < 2 });
     expect(sha256(await store.get('p', await store.put('p', TEXT)))).toBe(sha256(TEXT));
+  });
+
+  it('can be removed once no put can still name them, and the same text put again', async () => {
+    const id = await store.put('p', TEXT);
+    await store.remove('p', id);
+    expect((await store.get('p', id)) === TEXT).toBe(true);
+    const later = new BlobStore(log, () => 3_600_000);
+    await later.remove('p', id);
+    expect(await codeOf(() => later.get('p', id))).toBe('BLOB_MISSING');
+    expect((await later.get('p', await later.put('p', TEXT))) === TEXT).toBe(true);
   });
 
   it('are written once when one put overtakes another', async () => {
     const held = log.holdAppend({ match: ({ from }) => from === 1 });
     const slow = store.put('p', TEXT);
     await held.reached;
-    const id = await new BlobStore(log).put('p', TEXT);
+    const id = await new BlobStore(log, atZero).put('p', TEXT);
     held.release();
     expect(await slow).toBe(id);
     expect(await log.length(`blob-p-${id}`)).toBe(4);

@@ -204,6 +204,15 @@ function contract(openLog) {
     expect(following.revisions).toEqual([4, 5]);
   });
 
+  it('forgets the start of a stream when asked, and goes on at the same revisions', async () => {
+    const lines = await given('s', ...events(300).map((line) => [line]));
+    await log.forget('s', 298);
+    const pages = await pagesOf(log.read('s', 0));
+    expect([pages[0].from, pages.flatMap((page) => page.events)]).toEqual([298, lines.slice(298)]);
+    await log.append('s', 300, events(1));
+    expect(await log.length('s')).toBe(301);
+  });
+
   it('ends its followers and fails later calls once it is closed', async () => {
     await given('s', events(1));
     const following = follower(log, 's');

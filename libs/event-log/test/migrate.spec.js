@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { backupLog, BlobStore, LogUnavailable, migrateLog } from '#event-log';
+import { backupLog, BlobStore, History, LogUnavailable, migrateLog } from '#event-log';
 import { anyEsdb } from '../../../test/support/esdb.js';
 import { FaultyLog } from '../../../test/support/faulty-log.js';
 import { MemoryLog } from '../../../test/support/memory-log.js';
@@ -48,6 +48,18 @@ describeWithEsdb('migrating to EventStoreDB', () => {
 function migration(openTarget) {
   let target;
   beforeEach(async () => (target = new FaultyLog(await openTarget())));
+
+  it('keeps the revisions of a log that retention has cut', async () => {
+    const log = await open(source);
+    const history = new History(log, 'a');
+    await history.forgetBelow(await history.cut(undefined, 450, [[7, HISTORY['pool-a'][7]]]));
+    await log.close();
+    await migrateLog(source, target);
+    const found = [];
+    for await (const page of new History(target, 'a').read(0)) found.push(...page.events);
+    expect(found).toEqual([`{"kept":7,${HISTORY['pool-a'][7].slice(1)}`, ...HISTORY['pool-a'].slice(450)]);
+    expect(await target.length('pool-a')).toBe(600);
+  });
 
   it('copies history and blobs, the catalog last, and bars the source', async () => {
     const log = await open(source);

@@ -10,7 +10,8 @@ const INLINE_REVISIONS = 64;
 
 const prepareWrites = (db: Database) => ({
   position: db.prepare('UPDATE position SET length = ?, last_event_id = ?'),
-  addRun: db.prepare('INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?)'),
+  // Another replica may have let a run id expire, and taken it again, before this one has pruned the old run.
+  addRun: db.prepare('INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)'),
   changeRun: db.prepare('UPDATE runs SET state = ?, revisions = ?, body = ? WHERE id = ?'),
   addEffect: db.prepare('INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
   changeEffect: db.prepare('UPDATE effects SET state = ?, revisions = ?, body = ? WHERE id = ?'),

@@ -19,6 +19,8 @@ export class Feed {
   /** The events from `position` onwards, those being stored included. */
   private queue: string[] = [];
   private queuedCharacters = 0;
+  /** Set while the queue holds a page with gaps, and nothing else. */
+  private end?: number;
   private waiting: { length: number; reached: Deferred<void> }[] = [];
   private isStoring = false;
   private cancelTimer?: Cancel;
@@ -36,9 +38,10 @@ export class Feed {
     return this.position.length + this.queue.length;
   }
 
-  apply({ from, events }: Page): void {
+  apply({ from, events, end }: Page): void {
     if (this.isStopped) return;
     if (from > this.length) return this.fail(new Error(`Revisions ${this.length} to ${from - 1} were skipped.`));
+    if (end !== undefined && end > this.length) this.end = end;
     for (let index = this.length - from; index < events.length; index++) {
       this.queue.push(events[index]!);
       this.queuedCharacters += events[index]!.length;
@@ -84,7 +87,7 @@ export class Feed {
     this.isStoring = true;
     const from = this.position.length;
     try {
-      const position = await this.sink.store({ from, events: this.queue.slice(0, count) });
+      const position = await this.sink.store({ from, events: this.queue.slice(0, count), end: this.end });
       if (this.isStopped) return;
       this.position = position;
     } catch (error) {
@@ -94,6 +97,7 @@ export class Feed {
     }
     // A file that has just been rebuilt can have more than it was given.
     for (const line of this.queue.splice(0, this.position.length - from)) this.queuedCharacters -= line.length;
+    this.end = undefined;
     this.failures = 0;
     this.error = undefined;
     for (const { length, reached } of this.waiting) if (length <= this.position.length) reached.resolve();

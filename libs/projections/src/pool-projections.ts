@@ -1,6 +1,6 @@
 import type { Archive } from '#domain';
 import type { Position, ReadModel } from '#engine';
-import type { EventLog, Page } from '#event-log';
+import type { History, Page } from '#event-log';
 import { deferred, type Runtime } from '#runtime';
 import { markDamaged, openReadOnly, twinOf, type Database } from './database.js';
 import { toProjectionError, unavailable, type ProjectionError } from './errors.js';
@@ -68,6 +68,14 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
     return this.feed.reach(length);
   }
 
+  async prune(before: number, kept: readonly number[]): Promise<void> {
+    const { thread } = this.surroundings;
+    await this.lastRebuild?.over;
+    if (this.outOfUse) throw this.outOfUse;
+    await thread.ask({ do: 'begin-pruning', path: this.path, before, kept });
+    while (!this.outOfUse && (await thread.ask<boolean>({ do: 'prune', path: this.path })));
+  }
+
   async reset(): Promise<void> {
     if (this.closing) throw unavailable('The projections are closed.');
     const resetting = unavailable('The projections are being rebuilt. Try again shortly.');
@@ -82,8 +90,8 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
     }
   }
 
-  /** Builds the tables anew from `stream` in a second file, and then uses that. The pool is served throughout. */
-  rebuild(log: EventLog, stream: string): Rebuild {
+  /** Builds the tables anew from the log in a second file, and then uses that. The pool is served throughout. */
+  rebuild(history: History): Rebuild {
     if (this.outOfUse) throw this.outOfUse;
     if (this.lastRebuild?.state === 'running') return this.lastRebuild;
     const { thread, onError } = this.surroundings;
@@ -91,7 +99,7 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
     const check = () => {
       if (this.outOfUse ?? this.feed !== feed) throw unavailable('The projections were closed during their rebuild.');
     };
-    const rebuild = new Rebuild({ log, stream, thread, path: twinOf(this.path), check, onError }, async (finish) => {
+    const rebuild = new Rebuild({ history, thread, path: twinOf(this.path), check, onError }, async (finish) => {
       const changed = deferred();
       this.changeOfFile = changed.promise;
       try {

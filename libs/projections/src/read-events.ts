@@ -1,24 +1,26 @@
 import { decodeEvent, type StoredEvent } from '#domain';
-import type { EventLog } from '#event-log';
+import type { History, Page } from '#event-log';
 
 export type EventAt = StoredEvent & { revision: number };
 
 /** Reading past this many events that are not wanted costs about as much as another read. */
 const LONGEST_GAP = 32;
 
-/** The events at these ascending revisions. Any beyond the end of the stream are left out. */
-export async function readEvents(
-  log: Pick<EventLog, 'read'>,
-  stream: string,
-  revisions: readonly number[],
-): Promise<EventAt[]> {
+export const eventsOf = ({ from, events }: Page): EventAt[] =>
+  events.map((line, index) => {
+    const event = decodeEvent(line);
+    return { revision: event.kept ?? from + index, ...event };
+  });
+
+/** The events at these ascending revisions. Any that the log does not have are left out. */
+export async function readEvents(history: History, revisions: readonly number[]): Promise<EventAt[]> {
+  if (revisions.length === 0) return [];
   const wanted = new Set(revisions);
+  const cut = await history.lastCut();
   const found: EventAt[] = [];
   for (const { first, last } of stretchesOf(revisions)) {
-    for await (const { from, events } of log.read(stream, first, last - first + 1)) {
-      events.forEach((line, index) => {
-        if (wanted.has(from + index)) found.push({ revision: from + index, ...decodeEvent(line) });
-      });
+    for await (const page of history.readAfter(cut, first, last - first + 1)) {
+      found.push(...eventsOf(page).filter(({ revision }) => revision <= last && wanted.has(revision)));
     }
   }
   return found;

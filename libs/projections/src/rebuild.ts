@@ -1,12 +1,11 @@
 import type { Position } from '#engine';
-import type { EventLog } from '#event-log';
+import type { History } from '#event-log';
 import { twinOf } from './database.js';
-import { toProjectionError, type ProjectionError } from './errors.js';
+import { toProjectionError, unavailable, type ProjectionError } from './errors.js';
 import type { Thread } from './thread.js';
 
 interface Site {
-  log: EventLog;
-  stream: string;
+  history: History;
   thread: Thread;
   /** The new file. */
   path: string;
@@ -40,11 +39,11 @@ export class Rebuild {
   }
 
   private async run(changeOver: ChangeOver): Promise<void> {
-    const { log, stream, thread, path, onError } = this.site;
+    const { history, thread, path, onError } = this.site;
     try {
       await thread.ask({ do: 'create', path });
       do await this.catchUp();
-      while ((await log.length(stream)) - this.done > LAST_STRETCH);
+      while ((await history.length()) - this.done > LAST_STRETCH);
       await changeOver(() => this.catchUp());
     } catch (thrown) {
       const error = toProjectionError(thrown);
@@ -56,9 +55,12 @@ export class Rebuild {
   }
 
   private async catchUp(): Promise<void> {
-    const { log, stream, thread, path, check } = this.site;
-    this.total = await log.length(stream);
-    for await (const page of log.read(stream, this.done)) {
+    const { history, thread, path, check } = this.site;
+    this.total = await history.length();
+    const cut = await history.lastCut();
+    if (cut && this.done > 0 && this.done < cut.before)
+      throw unavailable('Retention overtook the rebuild. Start again.');
+    for await (const page of history.readAfter(cut, this.done)) {
       check();
       this.done = (await thread.ask<Position>({ do: 'apply', path, page })).length;
       this.total = Math.max(this.total, this.done);

@@ -107,7 +107,7 @@ export class Rows {
   effect(key: string): EffectRow | undefined {
     const tagged = this.sql<{ id: number }>(
       `WITH RECURSIVE eras (era) AS (SELECT 0 UNION ALL SELECT era + 1 FROM eras WHERE era < ?)
-       SELECT id FROM eras CROSS JOIN tags USING (era) WHERE hash = ?`,
+       SELECT id FROM eras CROSS JOIN tags USING (era) WHERE hash = ? ORDER BY id DESC`,
     );
     for (const { id } of tagged.all(eraOf(this.position().length), hashOf(prefixOf(key)))) {
       const row = this.effectOfRun(id, key);

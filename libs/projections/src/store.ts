@@ -1,10 +1,11 @@
 import { decodeEvent, type Archive, type Effect, type Run, type Worker } from '#domain';
 import type { Position, ReadModel } from '#engine';
-import type { Page } from '#event-log';
+import { endOf, type Page } from '#event-log';
 import { BatchWriter } from './batch-writer.js';
 import { Batch } from './batch.js';
 import { createDatabase, IN_MEMORY, openDatabase, type Database } from './database.js';
 import { toListing } from './paging.js';
+import { prune } from './prune.js';
 import { listEffects, listHistory, listOwnership, listRejections, listRuns, listWorkers } from './queries.js';
 import type {
   DrainedWorker,
@@ -40,19 +41,21 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
   }
 
   /** Stores the events that it does not have yet, all or none. */
-  apply({ from, events }: Page): void {
+  apply(page: Page): void {
+    const { from, events } = page;
     const { db, rows, writer } = this.tables;
     db.transaction(() => {
-      let { length, lastEventId } = rows.position();
+      const { length } = rows.position();
+      let lastEventId;
       if (from > length) throw new Error(`Revisions ${length} to ${from - 1} were skipped.`);
       const batch = new Batch(rows, length);
-      for (; length < from + events.length; length++) {
-        const line = events[length - from]!;
+      for (let index = length - from; index < events.length; index++) {
+        const line = events[index]!;
         const event = decodeEvent(line);
-        batch.fold(event, line, length);
+        batch.fold(event, line, event.kept ?? from + index);
         lastEventId = event.id;
       }
-      if (length > batch.from) writer.write(batch, { length, lastEventId });
+      if (endOf(page) > length) writer.write(batch, { length: endOf(page), lastEventId });
     }).immediate();
   }
 
@@ -82,6 +85,11 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
 
   rejections(query: RejectionsQuery = {}): Listing<number> {
     return toListing(listRejections(this.tables.rows, query), query);
+  }
+
+  /** Removes expired work, a little at each step. */
+  prune(before: number, kept: readonly number[]): Generator<void> {
+    return prune(this.tables.db, before, kept);
   }
 
   /** Replaces the file, so no other connection to it may be open. */

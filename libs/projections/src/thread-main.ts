@@ -9,8 +9,9 @@ import type { Questions } from './questions.js';
 import { ProjectionStore } from './store.js';
 
 export type Request = { path: string } & (
-  | { do: 'open' | 'create' | 'reset' | 'close' | 'remove' }
+  | { do: 'open' | 'create' | 'reset' | 'close' | 'remove' | 'prune' }
   | { do: 'apply'; page: Page }
+  | { do: 'begin-pruning'; before: number; kept: readonly number[] }
   | { do: keyof Questions; query?: object }
 );
 
@@ -22,6 +23,7 @@ export interface Opened {
 }
 
 const stores = new Map<string, ProjectionStore>();
+const prunings = new WeakMap<ProjectionStore, Iterator<void>>();
 
 function serve(request: Request): unknown {
   const { path } = request;
@@ -34,6 +36,10 @@ function serve(request: Request): unknown {
     case 'apply':
       stores.get(path)!.apply(request.page);
       return stores.get(path)!.position;
+    case 'begin-pruning':
+      return void prunings.set(stores.get(path)!, stores.get(path)!.prune(request.before, request.kept));
+    case 'prune':
+      return prunings.get(stores.get(path)!)?.next().done === false;
     case 'reset':
       return stores.get(path)!.reset();
     case 'close':

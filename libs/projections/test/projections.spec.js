@@ -2,6 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'n
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import Sqlite from 'better-sqlite3';
+import { History } from '#event-log';
 import { Projections, readEvents } from '#projections';
 import { MemoryLog } from '../../../test/support/memory-log.js';
 import { until } from '../../../test/support/until.js';
@@ -58,7 +59,7 @@ describe('projections in a thread', () => {
     let length = 0;
     const commit = async (count) => {
       const page = { from: length, events: lines.slice(length, length + count) };
-      await log.append('pool', length, page.events);
+      await log.append('pool-default', length, page.events);
       pool.apply(page);
       await pool.reach((length += page.events.length));
     };
@@ -68,8 +69,8 @@ describe('projections in a thread', () => {
     db.exec("DELETE FROM workers WHERE id = (SELECT min(id) FROM workers WHERE state = 'STOPPED')");
     db.close();
 
-    const rebuild = pool.rebuild(log, 'pool');
-    expect(pool.rebuild(log, 'pool')).toBe(rebuild);
+    const rebuild = pool.rebuild(new History(log, 'default'));
+    expect(pool.rebuild(new History(log, 'default'))).toBe(rebuild);
     while (length < lines.length) {
       await commit(3);
       expect(pool.archive.run('run-1').id).toBe('run-1');
@@ -88,7 +89,7 @@ describe('projections in a thread', () => {
 
   it('stay in use when a rebuild fails', async () => {
     const pool = await filled();
-    const rebuild = pool.rebuild({ length: () => Promise.reject(new Error('The store is away.')) }, 'pool');
+    const rebuild = pool.rebuild({ length: () => Promise.reject(new Error('The store is away.')) });
     await rebuild.over;
     expect([rebuild.state, rebuild.error]).toEqual(['failed', expect.stringContaining('The store is away.')]);
     await expectWhole(pool);
@@ -193,17 +194,18 @@ describe('projections in a thread', () => {
 describe('readEvents', () => {
   it('fetches neighbours in one read, and gives each event its revision', async () => {
     const log = new MemoryLog();
-    await log.append('pool', 0, lines.slice(0, 200));
+    await log.append('pool-default', 0, lines.slice(0, 200));
     const reads = [];
     const read = (stream, from, limit) => (reads.push([from, limit]), log.read(stream, from, limit));
+    const history = new History({ read, length: (stream) => log.length(stream) }, 'default');
     const revisions = [0, 2, 30, 60, 90, 199];
-    expect(await readEvents({ read }, 'pool', [...revisions, 200])).toEqual(
+    expect(await readEvents(history, [...revisions, 200])).toEqual(
       revisions.map((revision) => ({ revision, ...JSON.parse(lines[revision]) })),
     );
     expect(reads).toEqual([
       [0, 91],
       [199, 2],
     ]);
-    expect(await readEvents({ read }, 'pool', [])).toEqual([]);
+    expect(await readEvents(history, [])).toEqual([]);
   });
 });

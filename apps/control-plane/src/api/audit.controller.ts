@@ -4,7 +4,6 @@ import { deploysOf } from '#forensics';
 import { Operation, type Call } from '../calls/operation.js';
 import { DrainChecks } from '../fences/drain-checks.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
-import { Setup } from '../setup.js';
 import { ExplainDto, ListDeploysDto, ListEventsDto, ListOwnershipDto } from './audit.dto.js';
 import { History } from './audit.history.js';
 import { StoryFinder } from './audit.story.js';
@@ -17,7 +16,6 @@ import { attentionView, msOf, ownershipView } from './views.js';
 export class AuditController {
   constructor(
     private readonly pools: Pools,
-    private readonly setup: Setup,
     private readonly checks: DrainChecks,
   ) {}
 
@@ -65,6 +63,6 @@ export class AuditController {
   }
 
   private history(writer: PoolWriter): History {
-    return new History(this.setup.eventLog, writer);
+    return new History(writer);
   }
 }

@@ -1,12 +1,11 @@
-import { streamOf, type Caller } from '#engine';
-import type { EventLog } from '#event-log';
+import type { Caller } from '#engine';
 import type { Subject } from '#forensics';
-import { readEvents, type EventAt, type Listing } from '#projections';
+import { eventsOf, readEvents, type EventAt, type Listing } from '#projections';
 import { deferred, systemRuntime } from '#runtime';
 import type { PoolWriter } from '../pools/pools.js';
 import { invalid } from '../validation/shape.js';
 import type { ListEventsDto } from './audit.dto.js';
-import { pageOfRevisions } from './pages.js';
+import { pageOfLog } from './pages.js';
 import { msOf } from './views.js';
 
 const PAGE_SIZE = 1000;
@@ -16,17 +15,10 @@ const cursorBefore = (revision: number) => (revision > 0 ? String(revision - 1) 
 
 /** Reads one pool's log by subject, by time, or as it grows. */
 export class History {
-  private readonly stream: string;
-
-  constructor(
-    private readonly log: EventLog,
-    private readonly writer: PoolWriter,
-  ) {
-    this.stream = streamOf(writer.name);
-  }
+  constructor(private readonly writer: PoolWriter) {}
 
   read(revisions: readonly number[]): Promise<EventAt[]> {
-    return readEvents(this.log, this.stream, revisions);
+    return readEvents(this.writer.history, revisions);
   }
 
   async page(query: ListEventsDto, caller: Caller): Promise<Listing<EventAt>> {
@@ -35,9 +27,9 @@ export class History {
     const asked = isRelative ? { ...query, after: await this.startOf(query) } : query;
     const { items, next } =
       query.waitMs === undefined
-        ? await this.revisions(asked)
+        ? await this.events(asked)
         : await this.tail(asked, isRelative ? 0 : query.waitMs, caller);
-    return { items: await this.read(items), next };
+    return { items, next };
   }
 
   /** The revisions of the events that name the subject, from `first` on, a page at a time. */
@@ -56,19 +48,15 @@ export class History {
     let [low, high] = [0, await this.writer.read((pool) => pool.length)];
     while (low < high) {
       const middle = Math.floor((low + high) / 2);
-      const event = await this.firstBetween(middle, high);
-      if (event && event.at < time) low = event.revision + 1;
+      const event = await this.firstFrom(middle);
+      if (event && event.revision < high && event.at < time) low = event.revision + 1;
       else high = middle;
     }
     return low;
   }
 
-  /** Old revisions may be missing, so it looks ever further. */
-  private async firstBetween(first: number, end: number): Promise<EventAt | undefined> {
-    for (let size = 1; first < end; first += size, size = Math.min(size * 8, 2 ** 15)) {
-      const [event] = await this.read(Array.from({ length: Math.min(size, end - first) }, (_, index) => first + index));
-      if (event) return event;
-    }
+  private async firstFrom(revision: number): Promise<EventAt | undefined> {
+    for await (const page of this.writer.history.read(revision, 1)) return eventsOf(page)[0];
     return undefined;
   }
 
@@ -82,19 +70,20 @@ export class History {
     return cursorBefore(kept[0] ?? 0);
   }
 
-  private async revisions(query: ListEventsDto): Promise<Listing<number> & { length: number }> {
+  private async events(query: ListEventsDto): Promise<Listing<EventAt> & { length: number }> {
     const { runId, workerId, key, after, limit } = query;
     if (hasSubject(query)) {
       const { readModel, length } = await this.writer.projections();
-      return { ...(await readModel.history({ runId, workerId, key, after, limit })), length };
+      const { items, next } = await readModel.history({ runId, workerId, key, after, limit });
+      return { items: await this.read(items), next, length };
     }
     // The log must stay readable when the projections are behind or broken.
     const length = await this.writer.read((pool) => pool.length);
-    return { ...pageOfRevisions(length, query), length };
+    return { ...(await pageOfLog(this.writer.history, length, query)), length };
   }
 
   /** Its cursor is a revision, which every replica reads alike. When this writer stops, the call moves to the next. */
-  private async tail(query: ListEventsDto, waitMs: number, caller: Caller): Promise<Listing<number>> {
+  private async tail(query: ListEventsDto, waitMs: number, caller: Caller): Promise<Listing<EventAt>> {
     const { runId, workerId, key } = query;
     const news = deferred();
     const names = (event: object) => {
@@ -112,15 +101,18 @@ export class History {
     });
     const cancelTimer = caller.waitAtMost(systemRuntime, waitMs, () => news.resolve());
     try {
-      let page = await this.revisions(query);
+      let page = await this.events(query);
       const after = Number(query.after ?? -1);
       if (after >= page.length) {
         throw invalid(
           `after is past the log's last revision, ${page.length - 1}. If the pool was restored, start again.`,
         );
       }
-      if (page.items.length === 0 && waitMs > 0) page = await news.promise.then(() => this.revisions(query));
-      return { items: page.items, next: page.next ?? String(Math.max(page.length - 1, page.items.at(-1) ?? after)) };
+      if (page.items.length === 0 && waitMs > 0) page = await news.promise.then(() => this.events(query));
+      return {
+        items: page.items,
+        next: page.next ?? String(Math.max(page.length - 1, page.items.at(-1)?.revision ?? after)),
+      };
     } finally {
       listening.unsubscribe();
       cancelTimer();

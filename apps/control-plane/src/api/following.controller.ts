@@ -1,11 +1,9 @@
 import { Controller } from '@nestjs/common';
 import { findRun, reportProgress, type Progress, type Run } from '#domain';
-import { streamOf } from '#engine';
 import { readEvents } from '#projections';
 import { Operation, type Call } from '../calls/operation.js';
 import { Payloads } from '../pools/payloads.js';
 import type { PoolWriter } from '../pools/pools.js';
-import { Setup } from '../setup.js';
 import { AwaitProgressDto, ListWaitsDto, ReportProgressDto } from './following.dto.js';
 import { PAGE_BYTES, pageOfWaits } from './pages.js';
 import { nothing, openWaitView, progressView } from './views.js';
@@ -17,10 +15,7 @@ const REPORTS_PER_PAGE = 1000;
 /** What a run tells the people who follow it: how far it has got, and what it needs from them. */
 @Controller()
 export class FollowingController {
-  constructor(
-    private readonly payloads: Payloads,
-    private readonly setup: Setup,
-  ) {}
+  constructor(private readonly payloads: Payloads) {}
 
   @Operation('ReportProgress', ReportProgressDto)
   report(request: ReportProgressDto, { writer, caller }: Call) {
@@ -66,7 +61,7 @@ export class FollowingController {
     let after: string | undefined;
     do {
       const { items, next } = await readModel.history({ runId, after, limit: REPORTS_PER_PAGE });
-      for (const event of await readEvents(this.setup.eventLog, streamOf(writer.name), items)) {
+      for (const event of await readEvents(writer.history, items)) {
         if (event.type === 'ProgressReported' && event.index > seen) yield event;
       }
       after = next;

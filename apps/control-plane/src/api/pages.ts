@@ -1,6 +1,7 @@
 import { openWaitsOf, type Attention, type Pool, type Run, type Wait } from '#domain';
+import type { History } from '#event-log';
 import type { Deploy } from '#forensics';
-import type { Listing } from '#projections';
+import { eventsOf, type EventAt, type Listing } from '#projections';
 import { invalid } from '../validation/shape.js';
 import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
 
@@ -8,11 +9,19 @@ import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
 
 const notACursor = () => invalid('after must be the "next" of the page before.');
 
-export function pageOfRevisions(length: number, { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<number> {
+/** The events below revision `length`. Retention leaves gaps between old ones. */
+export async function pageOfLog(
+  history: History,
+  length: number,
+  { after, limit = DEFAULT_PAGE_SIZE }: PagedDto,
+): Promise<Listing<EventAt>> {
   if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
-  const first = after === undefined ? 0 : Number(after) + 1;
-  const items = Array.from({ length: Math.min(limit, length - first) }, (_, index) => first + index);
-  return { items, next: first + limit < length ? String(items.at(-1)) : undefined };
+  const items: EventAt[] = [];
+  for await (const page of history.read(after === undefined ? 0 : Number(after) + 1, limit)) {
+    items.push(...eventsOf(page).filter(({ revision }) => revision < length));
+  }
+  const last = items.at(-1)?.revision ?? Infinity;
+  return { items, next: last + 1 < length ? String(last) : undefined };
 }
 
 /** It sorts as the list does, so a cursor keeps its place while items come and go. */

@@ -1,4 +1,5 @@
 import { IsOptional, isURL } from 'class-validator';
+import { MIN_RETENTION_MS } from '#domain';
 import { DEFAULT_SETTINGS, type Settings } from '#engine';
 import { ANSWER_READERS, type FieldTest, type HttpLookup } from '#providers';
 import type { ProviderLimit } from '#reconciler';
@@ -108,6 +109,7 @@ export class ConfigDto implements Settings {
   @IsOptional() @IsInteger(1, 100_000) maxPools = DEFAULT_SETTINGS.maxPools;
   @IsOptional() @IsInteger(1, MAX_UINT32) snapshotEveryEvents = DEFAULT_SETTINGS.snapshotEveryEvents;
   @IsOptional() @IsInteger(10, 60_000) replicaBeatMs = DEFAULT_SETTINGS.replicaBeatMs;
+  @IsOptional() @IsInteger(MIN_RETENTION_MS, 36_500 * DAY_MS) retentionMs?: number;
   @IsOptional() @IsMapOf(ActorDto) actors = new Map<string, ActorDto>();
   @IsOptional() @IsMapOf(ProviderDto) providers = new Map<string, ProviderDto>();
 }

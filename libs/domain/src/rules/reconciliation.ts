@@ -94,7 +94,7 @@ export function* dismissConflict(
   { key, operator, reason }: { key: string; operator: string; reason: string },
   context: Context,
 ): Decides {
-  const { runId } = findEffect(pool, key, context);
   const conflict = pool.conflicts.get(key);
+  const { runId } = conflict ?? findEffect(pool, key, context);
   if (conflict) yield { type: 'ConflictDismissed', runId, key, attempt: conflict.attempt, operator, note: reason };
 }

@@ -32,10 +32,15 @@ export class Effects {
   /** Each unfinished run's effects, by name. */
   private readonly byRun = new Map<string, Map<string, Effect>>();
   private readonly unknownByRun = new Map<string, Set<string>>();
+  /** Evidence can come long after its run has ended, and so outlive it in the log. */
+  private hasExpiredWork = false;
 
   constructor(private readonly ownership: Ownership) {}
 
   check(event: Event): void {
+    this.hasExpiredWork ||= event.kept !== undefined;
+    const mayBeLate = event.type === 'EvidenceRecorded' || event.type === 'ConflictRecorded';
+    if (mayBeLate && this.hasExpiredWork && !this.byKey.has(event.key)) return;
     switch (event.type) {
       case 'EffectIntended':
         return this.intend(event);

@@ -4,6 +4,8 @@
  */
 export interface Event {
   revision: number;
+  /** Retention has kept it, and may have removed its neighbours. */
+  kept?: number;
   id: string;
   type: string;
   at: number;

@@ -1,9 +1,10 @@
-import type { Event } from './event.js';
+import { NotAnEvent, type Event } from './event.js';
 import { Broken } from './promises.js';
 
 /** The order of the log itself, and who was writing it. */
 export class Sequence {
   private next = 0;
+  private followsKept = false;
   private epoch = 0;
   private isReleased = false;
   /** By the id's last character, because one Set holds only 2^24 entries. */
@@ -14,11 +15,15 @@ export class Sequence {
     this.checkWriter(event);
   }
 
-  private checkPlace({ revision, id, type }: Event): void {
-    if (revision !== this.next) {
+  private checkPlace({ revision, kept, id, type }: Event): void {
+    if (kept !== undefined && this.next > 0 && !this.followsKept) {
+      throw new NotAnEvent('retention removed old events while they were being read. Read the log again');
+    }
+    if (this.followsKept ? revision < this.next : revision !== this.next) {
       throw new Broken('whole-log', `Revision ${this.next} should come next, and revision ${revision} does.`);
     }
-    this.next++;
+    this.next = revision + 1;
+    this.followsKept = kept !== undefined;
     if ((type === 'PoolCreated') !== (revision === 0)) {
       throw new Broken('whole-log', 'A pool is created by its first event, and only by that one.');
     }

@@ -19,7 +19,7 @@ const FIRST_RESUBSCRIBE_MS = 25;
 const MAX_RESUBSCRIBE_MS = 400;
 
 // The stream "pools" of a namespace "a-pool" would be the stream "pool-pools" of "a".
-const NAMESPACE = /^(?!.*-(pool|blob)(-|$))[A-Za-z0-9][\w.-]{0,63}$/;
+const NAMESPACE = /^(?!.*-(pool|blob|kept|cuts)(-|$))[A-Za-z0-9][\w.-]{0,63}$/;
 
 /** The log in EventStoreDB, which takes an append for a repeat if the ids match, whatever the text. */
 export class EsdbLog implements EventLog {
@@ -34,7 +34,7 @@ export class EsdbLog implements EventLog {
       throw new StoreError(
         'STORE_ADDRESS_INVALID',
         `${JSON.stringify(namespace)} is not a namespace. Use up to 64 letters, digits, dots, hyphens and underscores, ` +
-          'starting with a letter or digit, and without -pool or -blob as a word.',
+          'starting with a letter or digit, and without -pool, -blob, -kept or -cuts as a word.',
       );
     }
     this.#settings = parseSettings(connectionString);
@@ -79,21 +79,28 @@ export class EsdbLog implements EventLog {
     return length;
   }
 
-  async keepLast(stream: string, count: number): Promise<void> {
+  keepLast(stream: string, count: number): Promise<void> {
     // The last event is what tells the stream's length.
-    const data = JSON.stringify({ $maxCount: Math.max(count, 1) });
-    try {
-      const metadata = { id: randomUUID(), type: '$metadata', metadata: '', data };
-      await this.#append(metastreamOf(this.#nameOf(stream)), 'any', [metadata]);
-    } catch (error) {
-      throw this.#unavailable(error, stream);
-    }
+    return this.#setMetadata(stream, { $maxCount: Math.max(count, 1) });
+  }
+
+  forget(stream: string, before: number): Promise<void> {
+    return this.#setMetadata(stream, { $tb: before });
   }
 
   close(): Promise<void> {
     this.#closed = true;
     this.#connection?.end(new Error('the log was closed'));
     return Promise.resolve();
+  }
+
+  async #setMetadata(stream: string, value: object): Promise<void> {
+    try {
+      const metadata = { id: randomUUID(), type: '$metadata', metadata: '', data: JSON.stringify(value) };
+      await this.#append(metastreamOf(this.#nameOf(stream)), 'any', [metadata]);
+    } catch (error) {
+      throw this.#unavailable(error, stream);
+    }
   }
 
   async #append(name: string, from: number | 'any', events: readonly Proposal[], redirected = false): Promise<void> {

@@ -3,6 +3,8 @@ import type { Page } from '../event-log.js';
 import { isPageFull } from '../limits.js';
 
 const NEWLINE = 0x0a;
+/** Appends wait while a delete runs. */
+const ROWS_PER_DELETE = 128;
 
 /** The `appends` table: one row for each append, with its events joined by newlines. */
 export class Appends {
@@ -29,7 +31,8 @@ export class Appends {
       )
       .raw();
     this.#forget = db.prepare<{ stream: string; before: number }>(
-      'DELETE FROM appends WHERE stream = @stream AND first_revision < @before AND first_revision + count <= @before',
+      `DELETE FROM appends WHERE stream = @stream AND first_revision < @before AND first_revision + count <= @before
+       LIMIT ${ROWS_PER_DELETE}`,
     );
     this.#streams = db.prepare<[], string>('SELECT DISTINCT stream FROM appends ORDER BY stream').pluck();
   }
@@ -61,9 +64,9 @@ export class Appends {
     return { from, events };
   }
 
-  /** Deletes the rows that hold nothing from revision `before` onwards. */
-  forget(stream: string, before: number): void {
-    this.#forget.run({ stream, before });
+  /** Deletes some of the rows that hold nothing from revision `before` onwards, and says whether more may be left. */
+  forget(stream: string, before: number): boolean {
+    return this.#forget.run({ stream, before }).changes === ROWS_PER_DELETE;
   }
 
   streams(): string[] {

@@ -84,6 +84,10 @@ export class SqliteLog implements EventLog {
     return this.#promise(() => this.#trim(stream));
   }
 
+  async forget(stream: string, before: number): Promise<void> {
+    while (await this.#promise(() => this.#appends.forget(stream, before))) await nextTurn();
+  }
+
   streams(): Promise<string[]> {
     return this.#promise(() => this.#appends.streams());
   }

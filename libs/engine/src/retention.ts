@@ -1,0 +1,104 @@
+import { decodeEvent, Sieve, type Pool } from '#domain';
+import { BlobStore, type Cut, type Page } from '#event-log';
+import { sleep } from '#runtime';
+import type { PoolCopy } from './pool-copy.js';
+import type { Environment } from './settings.js';
+
+const LOOK_EVERY_MS = 60_000;
+/** Each cut copies all the open work that is old, so one waits until it has this share of the retention to remove. */
+const SLACK = 1 / 8;
+/** Found in the text, so that no kind of event can be overlooked. A user's value that looks like one is not a blob's id. */
+const BLOB = /"blob":"([0-9a-f]{64}[-\d]*)"/g;
+
+const blobsIn = (line: string): string[] => Array.from(line.matchAll(BLOB), ([, id]) => id!);
+
+/** Removes one pool's expired work: from the log while this replica writes it, and from its projections in any case. */
+export class Retention {
+  /** The cut that this replica's caches and the store have been brought into line with. */
+  private applied?: number;
+
+  constructor(
+    private readonly environment: Environment,
+    private readonly copy: PoolCopy,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Resolves once the signal has aborted. */
+  async run(retentionMs: number, isWriter: () => boolean): Promise<void> {
+    const { runtime, logger } = this.environment;
+    for (await sleep(runtime, 0); !this.signal.aborted; await sleep(runtime, LOOK_EVERY_MS, this.signal)) {
+      await this.look(retentionMs, isWriter()).catch((err: unknown) => {
+        if (!this.signal.aborted) logger.warn({ pool: this.copy.name, err }, 'expired work was not removed this time');
+      });
+    }
+  }
+
+  private async look(retentionMs: number, isWriter: boolean): Promise<void> {
+    const { history, readModel } = this.copy;
+    const expiredAt = this.environment.runtime.now() - retentionMs;
+    let cut = await history.lastCut();
+    if (isWriter && (await this.beginsBy(cut, expiredAt - SLACK * retentionMs))) cut = await this.cut(cut, expiredAt);
+    if (!cut || cut.before === this.applied || readModel.position.length <= cut.before) return;
+    await history.forgetBelow(cut);
+    await readModel.prune(cut.before, await history.keptBy(cut));
+    this.applied = cut.before;
+  }
+
+  /** The stream's last event always stays, since it is what remembers the length. */
+  private async beginsBy(cut: Cut | undefined, time: number): Promise<boolean> {
+    const first: string[] = [];
+    for await (const { events } of this.read(cut, cut?.before ?? 0, 2)) first.push(...events);
+    return first.length === 2 && decodeEvent(first[0]!).at <= time;
+  }
+
+  private async cut(last: Cut | undefined, expiredAt: number): Promise<Cut> {
+    const { log, logger, runtime } = this.environment;
+    const { history, name, pool } = this.copy;
+    const sieve = new Sieve(runsInConflict(pool));
+    const before = await this.sift(last, sieve, expiredAt);
+    const [unused, used] = [new Set<string>(), new Set<string>()];
+    const old = this.read(last, 0);
+    const kept = async function* (): AsyncGenerator<[number, string]> {
+      for await (const { from, events } of old) {
+        for (const [index, line] of events.entries()) {
+          const event = decodeEvent(line);
+          const revision = event.kept ?? from + index;
+          if (revision >= before) return;
+          const stays = sieve.keeps(event);
+          for (const id of blobsIn(line)) (stays ? used : unused).add(id);
+          if (stays) yield [revision, line];
+        }
+      }
+    };
+    const cut = await history.cut(last, before, kept());
+    logger.info({ pool: name, before, keptEvents: cut.end - cut.first }, 'removed expired work from the log');
+
+    if (unused.size === 0) return cut;
+    for await (const { events } of this.read(cut, before)) for (const id of events.flatMap(blobsIn)) used.add(id);
+    const blobs = new BlobStore(log, () => runtime.now());
+    for (const id of unused) if (!used.has(id)) await blobs.remove(name, id);
+    return cut;
+  }
+
+  /** Shows the sieve the events that have expired, and gives the revision of the first that has not. */
+  private async sift(last: Cut | undefined, sieve: Sieve, expiredAt: number): Promise<number> {
+    const latest = (await this.copy.history.length()) - 1;
+    for await (const { from, events } of this.read(last, 0)) {
+      for (const [index, line] of events.entries()) {
+        const event = decodeEvent(line);
+        if (event.kept === undefined && (event.at > expiredAt || from + index === latest)) return from + index;
+        sieve.see(event);
+      }
+    }
+    throw new Error(`The log of ${this.copy.name} ended before revision ${latest}.`);
+  }
+
+  private async *read(cut: Cut | undefined, from: number, limit?: number): AsyncGenerator<Page> {
+    for await (const page of this.copy.history.readAfter(cut, from, limit)) {
+      this.signal.throwIfAborted();
+      yield page;
+    }
+  }
+}
+
+const runsInConflict = ({ conflicts }: Pool) => new Set(Array.from(conflicts.values(), ({ runId }) => runId));
