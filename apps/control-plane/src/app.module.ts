@@ -26,6 +26,8 @@ import { StatusController } from './http/status.controller.js';
 import { Log } from './observability/log.js';
 import { Metrics } from './observability/metrics.js';
 import { NotableEvents } from './observability/notable-events.js';
+import { Tracing } from './observability/tracing.js';
+import { Webhook } from './observability/webhook.js';
 import { Payloads } from './pools/payloads.js';
 import { Pools } from './pools/pools.js';
 import { Setup } from './setup.js';
@@ -56,6 +58,8 @@ import { Setup } from './setup.js';
     GrpcServer,
     Metrics,
     NotableEvents,
+    Tracing,
+    Webhook,
     DrainChecks,
     { provide: APP_FILTER, useClass: ProblemFilter },
   ],

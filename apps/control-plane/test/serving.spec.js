@@ -138,7 +138,7 @@ it('has metrics', async () => {
       'handback_commands_total{method="GetWorker",code="WORKER_NOT_FOUND"} 1',
       'handback_unknown_effects{pool="counted"} 1',
       'handback_workers{pool="counted",state="ACCEPTING"} 1',
-      'handback_attention_items{pool="counted"} 1',
+      'handback_attention_items{pool="counted",reason="no-lookup"} 1',
     ]),
   );
   expect(text).toMatch(/^handback_oldest_unknown_age_seconds\{pool="counted"\} \d/m);

@@ -12,6 +12,7 @@ import {
   type wire,
 } from '#protocol';
 import { any, checkOptions, isWhole } from '#protocol/check-options';
+import { activeSpan, usesOpenTelemetry } from '#protocol/tracing';
 
 export interface ClientOptions extends ConnectionOptions {
   /** How long a call keeps trying while the control plane is unreachable or overloaded. Default 30,000. */
@@ -27,6 +28,8 @@ export interface SubmitOptions {
   retryDelayMs?: number;
   /** Runs that share a key, such as a conversation's or an account's, go one at a time, in order. */
   concurrencyKey?: string;
+  /** The W3C trace context of the span that the run's trace joins. Default: OpenTelemetry's active span, if any. */
+  traceparent?: string;
 }
 
 /** A string that remembers, for the compiler, what its run returns. */
@@ -90,6 +93,7 @@ export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, in
     ...[input, options = {}]: SubmitArguments<InputOf<Runs[Type]>>
   ): Promise<{ runId: RunId<OutputOf<Runs[Type]>> }> {
     const request = { ...options, type, input: asStored(input, 'input'), runId: options.runId ?? uuidV7() };
+    if (usesOpenTelemetry()) request.traceparent ??= await activeSpan();
     return this.#link.call('SubmitRun', request, this.#timeoutMs);
   }
 

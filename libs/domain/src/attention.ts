@@ -1,3 +1,4 @@
+import type { Lane } from './claim-queue.js';
 import { hasEvidence, type Effect } from './effect.js';
 import { groundsForRetry, settlesAfterMs } from './grounds.js';
 import type { Pool } from './pool.js';
@@ -37,6 +38,23 @@ type Why = Pick<Attention, 'reason' | 'detail'>;
 
 /** The operator's list, oldest first. Every other unfinished run is owned, claimable, waiting or being reconciled. */
 export function needingAttention(pool: Pool, surroundings: Surroundings): Attention[] {
+  const items = singleItems(pool, surroundings);
+  for (const { lane, why } of strandedLanes(pool)) {
+    for (const run of lane.runs.all) items.push({ ...why, since: run.since, runId: run.id });
+  }
+  return items.sort((a, b) => a.since - b.since || (a.runId < b.runId ? -1 : Number(a.runId > b.runId)));
+}
+
+/** The same list in no order, with one item for all the runs of a lane that no worker can take: they may be very many. */
+export function attentionInBrief(pool: Pool, surroundings: Surroundings): (Attention & { runs?: number })[] {
+  const lanes = strandedLanes(pool).map(({ lane: { runs }, why }) => {
+    const { since, id: runId } = runs.oldest!;
+    return { ...why, since, runId, runs: runs.all.length };
+  });
+  return [...singleItems(pool, surroundings), ...lanes];
+}
+
+function singleItems(pool: Pool, surroundings: Surroundings): Attention[] {
   const items: Attention[] = [];
   for (const effect of pool.unknown) {
     const why = whyUnsettled(pool, effect, surroundings);
@@ -50,12 +68,15 @@ export function needingAttention(pool: Pool, surroundings: Surroundings): Attent
     if (run.hold && !run.end) items.push({ ...run.hold, since: run.since, runId: run.id });
   }
   for (const worker of pool.workers.values()) if (worker.state === 'QUIESCED') items.push(...openFences(worker));
+  return items;
+}
+
+function strandedLanes(pool: Pool): { lane: Lane; why: Why }[] {
   const accepting = [...pool.workers.values()].filter(({ state }) => state === 'ACCEPTING');
-  for (const { type, version, runs } of pool.queue.lanes()) {
-    const why = whyStranded(accepting, type, version);
-    if (why) for (const run of runs.all) items.push({ ...why, since: run.since, runId: run.id });
-  }
-  return items.sort((a, b) => a.since - b.since || (a.runId < b.runId ? -1 : Number(a.runId > b.runId)));
+  return [...pool.queue.lanes()].flatMap((lane) => {
+    const why = whyStranded(accepting, lane.type, lane.version);
+    return why ? [{ lane, why }] : [];
+  });
 }
 
 /** Why an UNKNOWN effect needs a person, or nothing while the reconciler can still be expected to settle it. */

@@ -1,6 +1,6 @@
 import type { EffectKind, Finding, Grounds, Policy, Receipt, Source, UnknownReason } from './effect.js';
 import type { Failure, Payload } from './payload.js';
-import type { ClaimEnd, HoldReason, WaitKind } from './run.js';
+import type { ClaimEnd, HoldReason, RunTrace, WaitKind } from './run.js';
 import type { Probe } from './worker.js';
 
 export type WriterEvent =
@@ -41,6 +41,7 @@ export interface RunSubmitted {
   maxAttempts?: number;
   retryDelayMs?: number;
   concurrencyKey?: string;
+  trace?: RunTrace;
 }
 
 /** A claim also ends with its run, and with a failed attempt. Those events carry its token and worker. */
@@ -56,7 +57,15 @@ export type RunEvent =
       waitingFor?: string[];
       resumeAt?: number;
     }
-  | { type: 'StepRecorded'; runId: string; token: number; name: string; result?: Payload; error?: Failure }
+  | {
+      type: 'StepRecorded';
+      runId: string;
+      token: number;
+      name: string;
+      result?: Payload;
+      error?: Failure;
+      durationMs?: number;
+    }
   | { type: 'CheckpointSaved'; runId: string; token: number; data?: Payload; digest: string; sequence?: number }
   | {
       type: 'WaitStarted';

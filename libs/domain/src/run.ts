@@ -23,6 +23,14 @@ export interface PastClaim {
   ended: ClaimEnd;
 }
 
+/** Chosen once, at submission, so that every replica and worker puts the run's spans in the same trace. */
+export interface RunTrace {
+  /** The run's own span, as a W3C `traceparent`. */
+  span: string;
+  /** The id of the submitter's span. */
+  parentId?: string;
+}
+
 export interface Run {
   id: string;
   type: string;
@@ -31,6 +39,7 @@ export interface Run {
   maxAttempts: number;
   retryDelayMs: number;
   concurrencyKey?: string;
+  trace?: RunTrace;
   /** The revision of its submission. Older runs are claimed first. */
   order: number;
   submittedAt: number;
@@ -83,6 +92,7 @@ export function newRun(event: Recorded<RunSubmitted>, revision: number): Run {
     maxAttempts: event.maxAttempts ?? 1,
     retryDelayMs: event.retryDelayMs ?? 1000,
     concurrencyKey: event.concurrencyKey,
+    trace: event.trace,
     order: revision,
     submittedAt: event.at,
     state: 'PENDING',

@@ -1,4 +1,5 @@
 import { causeOfFetchError, toFailure, type wire } from '#protocol';
+import { attemptSpan, inSpan } from '#protocol/tracing';
 import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect, PerformContext } from './effect-definition.js';
 import { NotApplied, Rejected } from './errors.js';
@@ -65,7 +66,9 @@ export class Attempt implements PerformContext {
         report(outcome);
       };
       interruptible.add(this.#abort);
-      const perform = () => definition.perform(input, this) as unknown;
+      const { traceparent } = this.#execution.claim;
+      const call = () => definition.perform(input, this) as unknown;
+      const perform = traceparent ? () => inSpan(attemptSpan(traceparent, this.key, this.attempt), call) : call;
       new Promise((settle) => settle(host.aroundPerform ? host.aroundPerform(this, perform) : perform())).then(
         (result) => end({ status: 'succeeded', ...receiptOf(definition, result) }),
         (error: unknown) => end({ status: this.#statusOf(error), error: describe(error) }),

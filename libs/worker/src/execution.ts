@@ -1,4 +1,5 @@
 import { asStored, HandbackError, toFailure, type wire } from '#protocol';
+import { inSpan } from '#protocol/tracing';
 import { deferred, type Cancel } from '#runtime';
 import { failedStepOf, isFinal } from './errors.js';
 import type { Host } from './host.js';
@@ -64,7 +65,8 @@ export class Execution {
       this.ending = ending;
       this.endIfIdle();
     };
-    new Promise((resolve) => resolve(handler())).then(
+    const { traceparent } = this.claim;
+    new Promise((resolve) => resolve(traceparent ? inSpan(traceparent, handler) : handler())).then(
       (output) => end({ output }),
       (error: unknown) => end({ error }),
     );

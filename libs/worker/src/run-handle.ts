@@ -63,6 +63,10 @@ export class RunHandle implements Run {
     return new Date(this.#execution.claim.submittedAt);
   }
 
+  get traceparent(): string | undefined {
+    return this.#execution.claim.traceparent;
+  }
+
   get signal(): AbortSignal {
     return this.#execution.abort.signal;
   }

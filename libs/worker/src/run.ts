@@ -32,6 +32,8 @@ export interface Run {
   /** The version of the worker that began the run. */
   readonly version: string | undefined;
   readonly submittedAt: Date;
+  /** The W3C trace context of this claim's span, if the control plane traces the run. */
+  readonly traceparent: string | undefined;
   /** Aborts when this pass is over: the run has ended, been handed back or cancelled, or lost its claim. */
   readonly signal: AbortSignal;
   /** The state that an earlier pass last gave to `checkpoint`. */

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { asStored, HandbackError, toFailure, type wire } from '#protocol';
+import { inSpan, stepSpan } from '#protocol/tracing';
 import { backoffMs, sleep } from '#runtime';
 import { isFinal, StepFailed } from './errors.js';
 import { PARKED, type Execution } from './execution.js';
@@ -14,6 +15,7 @@ type Attempted = { result: unknown; error?: undefined } | { error: wire.Failure;
 export const currentStep = new AsyncLocalStorage<{ execution: Execution; name: string; isRunning: boolean }>();
 
 const LONGEST_RETRY_DELAY_MS = 60_000;
+const LONGEST_SPAN_MS = 2 ** 32 - 1;
 
 /** Thrown by the agent adapters' steps around an error that is not worth another attempt, or that names its pause. */
 export class RetryAdvice extends Error {
@@ -36,8 +38,11 @@ export async function callStep(execution: Execution, name: string, work: Work, o
   const { link, runtime, draining } = execution.host;
   const { maxAttempts = 1, retryDelayMs = 500, timeoutMs } = options;
   await execution.outcomesConfirmed();
+  const { traceparent } = execution.claim;
+  const startedAt = traceparent ? runtime.monotonic() : 0;
+  const traced: Work = traceparent ? (context) => inSpan(stepSpan(traceparent, name), () => work(context)) : work;
   for (let attempt = 1; execution.mayStartWork; attempt++) {
-    const attempted = await attemptStep(execution, name, work, timeoutMs);
+    const attempted = await attemptStep(execution, name, traced, timeoutMs);
     // A shutdown can itself break a step, as when its child process gets the signal too. That is no failure of the run.
     if (attempted.error && (draining.aborted || execution.isOver)) break;
     if (attempted.error && attempted.cause instanceof Interrupted) return tryAgainShortly(execution, attempted.cause);
@@ -48,7 +53,10 @@ export async function callStep(execution: Execution, name: string, work: Work, o
       continue;
     }
     const record = attempted.error ? { error: attempted.error } : { result: attempted.result };
-    await link.call('RecordStep', { ...execution.under, name, ...record });
+    const timing = traceparent && {
+      durationMs: Math.min(Math.round(runtime.monotonic() - startedAt), LONGEST_SPAN_MS),
+    };
+    await link.call('RecordStep', { ...execution.under, name, ...record, ...timing });
     return replayStep({ name, ...record }, attempted.error && attempted.cause);
   }
   return PARKED;

@@ -41,9 +41,9 @@ export class ClaimsController {
   }
 
   @Operation('RecordStep', RecordStepDto)
-  step({ runId, token, name, result: value, error }: RecordStepDto, { writer, caller }: Call) {
+  step({ runId, token, name, result: value, error, durationMs }: RecordStepDto, { writer, caller }: Call) {
     return this.payloads.pack(writer.name, value, 'result', (result) =>
-      writer.execute(recordStep, { runId, token, name, result, error }, caller.actor).then(nothing),
+      writer.execute(recordStep, { runId, token, name, result, error, durationMs }, caller.actor).then(nothing),
     );
   }
 

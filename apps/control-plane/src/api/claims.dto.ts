@@ -29,6 +29,7 @@ export class RecordStepDto extends UnderClaimDto implements RequestOf<'RecordSte
   @IsName() name!: string;
   @IsPayload() result?: unknown;
   @IsFailure() error?: Failure;
+  @IsOptional() @IsInteger(0, MAX_UINT32) durationMs?: number;
 }
 
 export class SaveCheckpointDto extends UnderClaimDto implements RequestOf<'SaveCheckpoint'> {

@@ -2,6 +2,7 @@ import { Controller } from '@nestjs/common';
 import { cancelRun, findRun, releaseRun, sendSignal, submitRun, type Run } from '#domain';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
+import { Tracing } from '../observability/tracing.js';
 import { openIfInline, Payloads } from '../pools/payloads.js';
 import { RunDto } from './common.dto.js';
 import { AwaitRunDto, CancelRunDto, ListRunsDto, ReleaseRunDto, SendSignalDto, SubmitRunDto } from './runs.dto.js';
@@ -12,14 +13,18 @@ const hasEnded = (run: Run) => run.end !== undefined;
 /** Runs as their submitters and operators see them. */
 @Controller()
 export class RunsController {
-  constructor(private readonly payloads: Payloads) {}
+  constructor(
+    private readonly payloads: Payloads,
+    private readonly tracing: Tracing,
+  ) {}
 
   @Operation('SubmitRun', SubmitRunDto, { createsPool: true })
   submit(request: SubmitRunDto, { writer, caller }: Call) {
     const { runId, type, maxAttempts, retryDelayMs, concurrencyKey } = request;
     return this.payloads.pack(writer.name, request.input, 'input', (input) => {
       const inputDigest = digestOf(request.input);
-      const command = { runId, type, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey };
+      const trace = this.tracing.newTrace(request.traceparent);
+      const command = { runId, type, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey, trace };
       return writer.execute(submitRun, command, caller.actor);
     });
   }

@@ -12,6 +12,7 @@ export class SubmitRunDto implements RequestOf<'SubmitRun'> {
   @IsOptional() @IsInteger(1, MAX_ATTEMPTS) maxAttempts?: number;
   @IsOptional() @IsInteger(0, MAX_UINT32) retryDelayMs?: number;
   @IsOptional() @IsName() concurrencyKey?: string;
+  @IsOptional() @IsText() traceparent?: string;
 }
 
 export class SendSignalDto extends RunDto implements RequestOf<'SendSignal'> {

@@ -14,6 +14,7 @@ import {
 } from '#domain';
 import type { Ownership } from '#projections';
 import type { wire } from '#protocol';
+import { claimSpan } from '#protocol/tracing';
 import type { AssignedQuestion } from '#reconciler';
 import type { Open } from '../pools/payloads.js';
 
@@ -153,6 +154,7 @@ export function claimView(granted: Granted, open: Open): wire.Claim {
     }),
     waits: granted.waits.map((wait) => waitView(wait, open)),
     progressIds: granted.progressIds ?? [],
+    traceparent: granted.trace && claimSpan(granted.trace.span, token),
   };
 }
 

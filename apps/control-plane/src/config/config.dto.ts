@@ -6,6 +6,7 @@ import type { ProviderLimit } from '#reconciler';
 import { ActorDto } from '../access/actors.dto.js';
 import {
   DAY_MS,
+  IsHeaders,
   IsInteger,
   IsMapOf,
   IsNames,
@@ -16,6 +17,7 @@ import {
   Satisfies,
 } from '../validation/fields.js';
 import { isObject } from '../validation/shape.js';
+import { WebhookDto } from './webhook.js';
 
 const isScalar = (value: unknown) => ['string', 'number', 'boolean'].includes(typeof value);
 
@@ -81,13 +83,7 @@ export class LookupDto implements Omit<HttpLookup, 'baseUrl'> {
 
 export class ProviderDto implements Partial<ProviderLimit> {
   @IsOptional() @IsBaseUrl() baseUrl?: string;
-  @IsOptional()
-  @Satisfies(
-    'an object of strings. Put quotes around numbers',
-    (it) => isObject(it) && Object.values(it).every((value) => typeof value === 'string'),
-    {},
-  )
-  headers: Record<string, string> = {};
+  @IsOptional() @IsHeaders() headers: Record<string, string> = {};
   @IsOptional() @IsOneOf(...Object.keys(ANSWER_READERS)) answers?: keyof typeof ANSWER_READERS;
   @IsOptional()
   @Satisfies(
@@ -112,4 +108,5 @@ export class ConfigDto implements Settings {
   @IsOptional() @IsInteger(MIN_RETENTION_MS, 36_500 * DAY_MS) retentionMs?: number;
   @IsOptional() @IsMapOf(ActorDto) actors = new Map<string, ActorDto>();
   @IsOptional() @IsMapOf(ProviderDto) providers = new Map<string, ProviderDto>();
+  @IsOptional() @IsObjectOf(WebhookDto) webhook?: WebhookDto;
 }

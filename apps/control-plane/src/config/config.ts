@@ -1,5 +1,4 @@
 import { readFile } from 'node:fs/promises';
-import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { LineCounter, parseDocument } from 'yaml';
 import type { Settings } from '#engine';
 import { HandbackError, toFailure } from '#protocol';
@@ -8,6 +7,8 @@ import type { Actor } from '../access/actor.js';
 import { readActors } from '../access/read-actors.js';
 import { isObject, Shape } from '../validation/shape.js';
 import { ConfigDto, type LookupDto, type ProviderDto } from './config.dto.js';
+import { resolveHeaders } from './variables.js';
+import { resolveWebhook, type WebhookDto } from './webhook.js';
 
 export interface Config {
   settings: Settings;
@@ -17,16 +18,23 @@ export interface Config {
   providers: Map<string, ProviderDto>;
   /** By effect type. Their headers hold credentials. */
   lookups: Map<string, HttpLookup & { provider: string }>;
+  webhook?: WebhookDto;
 }
 
 /** With no path, the defaults. No message quotes the file's values, which may be credentials. @throws INVALID_CONFIG */
 export async function readConfig(path: string | undefined): Promise<Config> {
   try {
     const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-    const { providers, actors, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
+    const { providers, actors, webhook, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
     for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
     checkGuards(providers);
-    return { settings, actors: readActors(actors, path), providers, lookups: lookupsOf(providers) };
+    return {
+      settings,
+      actors: readActors(actors, path),
+      providers,
+      lookups: lookupsOf(providers),
+      webhook: webhook && resolveWebhook(webhook),
+    };
   } catch (error) {
     throw new HandbackError('INVALID_CONFIG', `Cannot use the config file ${path}: ${toFailure(error).message}`);
   }
@@ -82,25 +90,4 @@ function checkLookup({ path, query = {}, items, keyField }: LookupDto, where: st
       `${where}.keyField is missing. Only our own key settles an effect, so name the field of a record that holds it.`,
     );
   }
-}
-
-function resolveHeaders(templates: Record<string, string>, where: string): Record<string, string> {
-  const resolve = ([name, template]: [string, string]) => {
-    const value = template
-      .replace(/\$\{([^}]*)\}/g, (_, variable: string) => {
-        // A secret that was read from a file often ends with a newline.
-        const found = process.env[variable]?.trim();
-        if (!found) throw new Error(`${where}.${name} needs the environment variable ${variable}. Set it.`);
-        return found;
-      })
-      .trim();
-    try {
-      validateHeaderName(name);
-      validateHeaderValue(name, value);
-    } catch {
-      throw new Error(`${where}.${name} has a character that an HTTP header cannot hold. Remove it.`);
-    }
-    return [name, value] as const;
-  };
-  return Object.fromEntries(Object.entries(templates).map(resolve));
 }

@@ -1,37 +1,15 @@
 import { Injectable } from '@nestjs/common';
-import { collectDefaultMetrics, Counter, Gauge, Registry } from 'prom-client';
-import { needingAttention, type Pool } from '#domain';
+import { collectDefaultMetrics, Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Recorded } from '#domain';
 import { sleep, systemRuntime } from '#runtime';
-import { WORKER_STATES } from '../api/workers.dto.js';
-import { Pools } from '../pools/pools.js';
+import { Pools, type PoolWriter } from '../pools/pools.js';
+import { Setup } from '../setup.js';
+import { DrainTroubles } from './drain-troubles.js';
+import { readPool } from './pool-reading.js';
+import { Tally } from './tally.js';
 
 /** A scrape does not wait longer than this for a store that hangs. It then lacks that pool's gauges. */
 const SCRAPE_WAIT_MS = 2000;
-
-/** A counter with two labels. prom-client sorts and joins the labels on each increment, so it hears of them at a scrape. */
-class Tally {
-  private readonly counts = new Map<string, Map<string, number>>();
-
-  constructor(registry: Registry, name: string, help: string, labelNames: [string, string]) {
-    const { counts } = this;
-    new Counter({
-      name,
-      help,
-      labelNames,
-      registers: [registry],
-      collect() {
-        for (const [first, row] of counts) for (const [second, count] of row) this.labels(first, second).inc(count);
-        counts.clear();
-      },
-    });
-  }
-
-  add(first: string, second: string): void {
-    let row = this.counts.get(first);
-    if (!row) this.counts.set(first, (row = new Map<string, number>()));
-    row.set(second, (row.get(second) ?? 0) + 1);
-  }
-}
 
 @Injectable()
 export class Metrics {
@@ -45,23 +23,55 @@ export class Metrics {
     'tool',
     'result',
   ]);
-  private readonly gauges = {
-    unknown: this.gauge('handback_unknown_effects', 'Effects that are UNKNOWN.'),
-    oldest: this.gauge('handback_oldest_unknown_age_seconds', 'How long the oldest of them has been UNKNOWN.'),
-    workers: this.gauge('handback_workers', 'Workers that have not stopped.', 'state'),
-    attention: this.gauge('handback_attention_items', 'Items that need a person.'),
+  private readonly deliveries = new Counter({
+    name: 'handback_webhook_requests_total',
+    help: 'Requests to the webhook.',
+    labelNames: ['result'],
+    registers: [this.registry],
+  });
+  private readonly exportFailures = new Counter({
+    name: 'handback_span_export_failures_total',
+    help: 'Batches of spans that were not exported.',
+    registers: [this.registry],
+  });
+  private readonly drainSeconds = new Histogram({
+    name: 'handback_drain_duration_seconds',
+    help: 'From the start of a drain to QUIESCED.',
+    labelNames: ['pool'],
+    buckets: [0.1, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300],
+    registers: [this.registry],
+  });
+  private readonly ready = this.gauge('handback_ready', '1 if this replica is ready.');
+  private readonly poolGauges = {
+    writable: this.gauge('handback_pool_writable', '1 if this replica writes the pool and the store answers.', 'pool'),
+    runs: this.gauge('handback_runs', 'Runs that have not ended.', 'pool', 'state'),
+    maxRuns: this.gauge('handback_max_live_runs', 'The unfinished runs at which submissions are refused.', 'pool'),
+    claimable: this.gauge('handback_oldest_claimable_age_seconds', 'The longest wait of a run for a worker.', 'pool'),
+    workers: this.gauge('handback_workers', 'Workers that have not stopped.', 'pool', 'state'),
+    unknown: this.gauge('handback_unknown_effects', 'Effects that are UNKNOWN.', 'pool'),
+    oldest: this.gauge('handback_oldest_unknown_age_seconds', 'How long the oldest effect has been UNKNOWN.', 'pool'),
+    attention: this.gauge('handback_attention_items', 'Items that need a person.', 'pool', 'reason'),
+    troubles: this.gauge(
+      'handback_last_drain_trouble_timestamp_seconds',
+      'When a drain last had it.',
+      'pool',
+      'trouble',
+    ),
   };
+  private readonly troubles = new WeakMap<PoolWriter, DrainTroubles>();
 
-  constructor(private readonly pools: Pools) {
+  constructor(
+    private readonly pools: Pools,
+    private readonly setup: Setup,
+  ) {
     collectDefaultMetrics({ register: this.registry });
-    pools.newWriters.subscribe((writer) =>
+    for (const result of ['delivered', 'failed']) this.deliveries.inc({ result }, 0);
+    pools.newWriters.subscribe((writer) => {
+      this.troubles.set(writer, new DrainTroubles(writer));
       writer.committed.subscribe((events) => {
-        for (const event of events) {
-          this.events.add(writer.name, event.type);
-          if (event.type === 'FenceProbed') this.probes.add(event.tool, event.result);
-        }
-      }),
-    );
+        for (const event of events) this.note(writer, event);
+      });
+    });
   }
 
   /** `code` is OK, or a problem's. */
@@ -69,41 +79,67 @@ export class Metrics {
     this.commands.add(method, code);
   }
 
+  countDelivery(result: 'delivered' | 'failed'): void {
+    this.deliveries.inc({ result });
+  }
+
+  countExportFailure(): void {
+    this.exportFailures.inc();
+  }
+
   /** A pool's gauges come from the replica that writes it, so that a sum over replicas counts each pool once. */
   async scrape(): Promise<string> {
     const done = new AbortController();
     const timeUp = sleep(systemRuntime, SCRAPE_WAIT_MS, done.signal);
+    const inTime = <T>(reading: Promise<T>) => Promise.race([reading.catch(() => {}), timeUp]);
     const readings = await Promise.all(
-      this.pools.writers.map((writer) => {
-        const reading = writer.read((pool, { now }) => this.measure(writer.name, pool, now));
-        return Promise.race([reading.catch(() => {}), timeUp]);
-      }),
+      this.pools.writers.map((writer) =>
+        Promise.all([
+          writer.name,
+          inTime(writer.read((pool, { now }) => readPool(pool, this.pools.surroundings(now)))),
+          inTime(this.troubles.get(writer)!.read()),
+        ]),
+      ),
     );
     done.abort();
-    const { gauges } = this;
+    const { poolGauges: gauges } = this;
     for (const gauge of Object.values(gauges)) gauge.reset();
-    for (const { pool, unknown, oldestMs, attention, states } of readings.filter((it) => it !== undefined)) {
-      gauges.unknown.set({ pool }, unknown);
-      gauges.oldest.set({ pool }, oldestMs / 1000);
-      gauges.attention.set({ pool }, attention);
-      for (const state of WORKER_STATES) {
-        if (state !== 'STOPPED') gauges.workers.set({ pool, state }, states.filter((it) => it === state).length);
-      }
+    const status = this.pools.engine.status();
+    this.ready.set(Number(status.ready));
+    for (const { pool } of status.pools) gauges.writable.set({ pool }, 0);
+    for (const [pool, reading, troubles] of readings) {
+      for (const [trouble, at] of Object.entries(troubles ?? {})) gauges.troubles.set({ pool, trouble }, at / 1000);
+      if (!reading) continue;
+      gauges.writable.set({ pool }, 1);
+      gauges.maxRuns.set({ pool }, this.setup.config.settings.maxLiveRuns);
+      gauges.claimable.set({ pool }, reading.oldestClaimableMs / 1000);
+      gauges.unknown.set({ pool }, reading.unknown);
+      gauges.oldest.set({ pool }, reading.oldestUnknownMs / 1000);
+      for (const [state, count] of Object.entries(reading.runs)) gauges.runs.set({ pool, state }, count);
+      for (const [state, count] of Object.entries(reading.workers)) gauges.workers.set({ pool, state }, count);
+      for (const [reason, count] of Object.entries(reading.attention)) gauges.attention.set({ pool, reason }, count);
     }
     return this.registry.metrics();
   }
 
-  private measure(name: string, pool: Pool, now: number) {
-    return {
-      pool: name,
-      unknown: pool.unknown.size,
-      oldestMs: [...pool.unknown].reduce((oldest, { since }) => Math.max(oldest, now - since), 0),
-      attention: needingAttention(pool, this.pools.surroundings(now)).length,
-      states: [...pool.workers.values()].map(({ state }) => state),
-    };
+  private note(writer: PoolWriter, event: Recorded): void {
+    this.events.add(writer.name, event.type);
+    switch (event.type) {
+      case 'WorkerQuiesced': {
+        const { startedAt } = writer.pool.workers.get(event.workerId)!.drain!;
+        return this.drainSeconds.observe({ pool: writer.name }, (event.at - startedAt) / 1000);
+      }
+      case 'FenceProbed':
+        this.probes.add(event.tool, event.result);
+        return this.troubles.get(writer)!.noteEvent(event);
+      case 'DrainDeadlineReached':
+      case 'WorkerLost':
+        return this.troubles.get(writer)!.noteEvent(event);
+      default:
+    }
   }
 
-  private gauge(name: string, help: string, ...labels: string[]): Gauge {
-    return new Gauge({ name, help, labelNames: ['pool', ...labels], registers: [this.registry] });
+  private gauge(name: string, help: string, ...labelNames: string[]): Gauge {
+    return new Gauge({ name, help, labelNames, registers: [this.registry] });
   }
 }

@@ -60,6 +60,13 @@ export const IsInteger = (minimum: number, maximum: number) =>
 export const IsFlag = () =>
   Satisfies('true or false', (it) => typeof it === 'boolean', { schema: { type: 'boolean' } });
 
+export const IsHeaders = () =>
+  Satisfies(
+    'an object of strings. Put quotes around numbers',
+    (it) => isObject(it) && Object.values(it).every((value) => typeof value === 'string'),
+    {},
+  );
+
 export const IsOneOf = <T extends string>(...values: T[]) =>
   Satisfies(`one of ${values.join(', ')}`, (it) => values.includes(it as T), { schema: { enum: values } });
 

@@ -24,6 +24,7 @@ export interface Granted {
   effects: (EffectStatus & { name: string; type: string; inputDigest: string })[];
   waits: Wait[];
   progressIds?: string[];
+  trace?: Run['trace'];
 }
 
 export interface ClaimRuns {
@@ -99,6 +100,7 @@ function grant(pool: Pool, run: Run): Granted {
     })),
     waits: [...waits.values()].map((wait) => ({ ...wait })),
     progressIds: progress.size > 0 ? [...progress.keys()] : undefined,
+    trace: run.trace,
   };
 }
 

@@ -13,10 +13,20 @@ export type SubmitRun = Omit<RunSubmitted, 'type' | 'runType'> & { type: string 
 const MAX_RETRY_DELAY_MS = 5 * 60_000;
 
 export function* submitRun(pool: Pool, command: SubmitRun, { archive }: Context): Decides<{ runId: string }> {
-  const { runId, type: runType, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey } = command;
+  const { runId, type: runType, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey, trace } = command;
   const known = pool.runs.get(runId) ?? archive.run(runId);
   if (!known) {
-    yield { type: 'RunSubmitted', runId, runType, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey };
+    yield {
+      type: 'RunSubmitted',
+      runId,
+      runType,
+      input,
+      inputDigest,
+      maxAttempts,
+      retryDelayMs,
+      concurrencyKey,
+      trace,
+    };
   } else if (known.type !== runType || known.inputDigest !== inputDigest) {
     throw new Refusal(
       'RUN_ID_TAKEN',

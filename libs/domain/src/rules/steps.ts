@@ -5,12 +5,16 @@ import type { Pool } from '../pool.js';
 import { mustHaveRoom, ownedRun, type UnderClaim } from './find.js';
 
 /** The first record under a name stands. */
-export function* recordStep(pool: Pool, command: UnderClaim & Step, context: Context): Decides {
+export function* recordStep(
+  pool: Pool,
+  command: UnderClaim & Step & { durationMs?: number },
+  context: Context,
+): Decides {
   const run = ownedRun(pool, command, context);
-  const { runId, token, name, result, error } = command;
+  const { runId, token, name, result, error, durationMs } = command;
   if (pool.journals.get(runId)!.steps.has(name)) return;
   mustHaveRoom(run);
-  yield { type: 'StepRecorded', runId, token, name, result, error };
+  yield { type: 'StepRecorded', runId, token, name, result, error, durationMs };
 }
 
 export function* saveCheckpoint(

@@ -23,7 +23,11 @@ export interface SubmitRunRequest {
     | number
     | undefined;
   /** Runs that share a key go one at a time, in the order of submission. */
-  concurrencyKey?: string | undefined;
+  concurrencyKey?:
+    | string
+    | undefined;
+  /** The W3C trace context of the submitter's span. One that is not valid is ignored. */
+  traceparent?: string | undefined;
 }
 
 export interface SubmitRunResponse {
@@ -65,6 +69,8 @@ export interface Claim {
   waits: Wait[];
   /** The ids of the progress that it has reported. */
   progressIds: string[];
+  /** The W3C trace context of this claim's span, if the run is traced. */
+  traceparent?: string | undefined;
 }
 
 export interface Step {
@@ -112,7 +118,11 @@ export interface RecordStepRequest {
     | unknown
     | undefined;
   /** A message, or an object with `message` and `code`. */
-  error?: unknown | undefined;
+  error?:
+    | unknown
+    | undefined;
+  /** How long its attempts took, for its span. */
+  durationMs?: number | undefined;
 }
 
 export interface SaveCheckpointRequest {

@@ -1,0 +1,54 @@
+import {
+  attentionInBrief,
+  type AttentionReason,
+  type Pool,
+  type RunEnd,
+  type RunState,
+  type Surroundings,
+  type WorkerState,
+} from '#domain';
+
+/** What a scrape says of one pool. Every label value is there from the start, so that no series comes and goes. */
+export function readPool(pool: Pool, surroundings: Surroundings) {
+  const { now } = surroundings;
+  const runs: Record<Exclude<RunState, RunEnd>, number> = {
+    PENDING: 0,
+    RUNNING: 0,
+    WAITING: 0,
+    PARKED: 0,
+    QUARANTINED: 0,
+  };
+  for (const { state, end } of pool.runs.values()) if (!end) runs[state as keyof typeof runs]++;
+
+  const workers: Record<Exclude<WorkerState, 'STOPPED'>, number> = { ACCEPTING: 0, DRAINING: 0, QUIESCED: 0 };
+  for (const { state } of pool.workers.values()) if (state !== 'STOPPED') workers[state]++;
+
+  const attention: Record<AttentionReason, number> = {
+    'no-lookup': 0,
+    'no-lookup-worker': 0,
+    'lookup-inconclusive': 0,
+    'no-grounds': 0,
+    conflict: 0,
+    'fence-accepted': 0,
+    'no-worker': 0,
+    'no-worker-for-version': 0,
+    'input-changed': 0,
+    quarantined: 0,
+    restored: 0,
+  };
+  for (const { reason, runs = 1 } of attentionInBrief(pool, surroundings)) attention[reason] += runs;
+
+  const longestWaitMs = (things: Iterable<{ since: number }>) => {
+    let earliest = now;
+    for (const { since } of things) earliest = Math.min(earliest, since);
+    return now - earliest;
+  };
+  return {
+    runs,
+    workers,
+    attention,
+    unknown: pool.unknown.size,
+    oldestUnknownMs: longestWaitMs(pool.unknown),
+    oldestClaimableMs: [...pool.queue.lanes()].reduce((most, lane) => Math.max(most, longestWaitMs(lane.runs.all)), 0),
+  };
+}

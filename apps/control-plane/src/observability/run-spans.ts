@@ -1,0 +1,223 @@
+import {
+  effectStateAfter,
+  type Claim,
+  type Effect,
+  type EffectEvent,
+  type Pool,
+  type Recorded,
+  type Run,
+} from '#domain';
+import { attemptSpan, claimSpan, spanContextOf, spanUnder, stepSpan } from '#protocol/tracing';
+
+/** It holds names, ids and codes. Payloads stay out, and so do error messages and notes, which can quote them. */
+export interface EndedSpan {
+  name: string;
+  /** Like `link`, a `traceparent`. */
+  span: string;
+  parentId?: string;
+  startedAt: number;
+  endedAt: number;
+  attributes: Record<string, string | number | undefined>;
+  /** A code. */
+  error?: string;
+  link?: string;
+}
+
+type TracedRun = Run & Required<Pick<Run, 'trace'>>;
+
+interface UnknownPeriod {
+  since: number;
+  attempt: number;
+  reason?: string;
+  /** When it began or had its latest finding, and what that was. */
+  heardAt: number;
+  finding?: string;
+}
+
+const idOf = (span: string) => spanContextOf(span).spanId;
+const isSampled = (run: Run | undefined): run is TracedRun =>
+  run?.trace !== undefined && (spanContextOf(run.trace.span).traceFlags & 1) === 1;
+
+/**
+ * Turns one writer's committed events into spans. The pool is ahead of those events, so it is asked only for what
+ * never changes, and what is open is kept here.
+ */
+export class RunSpans {
+  /** By run id. */
+  private readonly claims = new Map<string, Claim>();
+  /** By effect key: the attempt in flight, and the time for which it has been UNKNOWN. */
+  private readonly attempts = new Map<string, number>();
+  private readonly unknown = new Map<string, UnknownPeriod>();
+
+  /** Make it before the writer's first commit. It takes up the spans that an earlier writer left open. */
+  constructor(
+    private readonly poolName: string,
+    private readonly pool: Pool,
+    private readonly onSpan: (span: EndedSpan) => void,
+  ) {
+    for (const run of pool.runs.values()) {
+      if ((!run.claim && run.open.length === 0) || !isSampled(run)) continue;
+      if (run.claim) this.claims.set(run.id, run.claim);
+      for (const { key, state, since, attempts, unknownReason: reason } of pool.openEffectsOf(run)) {
+        if (state === 'INTENDED') this.attempts.set(key, attempts.length);
+        if (state === 'UNKNOWN') this.unknown.set(key, { since, attempt: attempts.length, reason, heardAt: since });
+      }
+    }
+  }
+
+  note(event: Recorded): void {
+    const run = 'runId' in event ? this.pool.runs.get(event.runId) : undefined;
+    if (!isSampled(run)) return;
+    if (!('key' in event)) return this.noteOfRun(run, event);
+    const effect = this.pool.effects.get(event.key);
+    if (effect) this.noteOfEffect(run, effect, event);
+  }
+
+  private noteOfRun(run: TracedRun, event: Recorded): void {
+    const { at } = event;
+    switch (event.type) {
+      case 'RunClaimed':
+        return void this.claims.set(run.id, event);
+      case 'StepRecorded': {
+        const claim = claimSpan(run.trace.span, event.token);
+        return this.end(run, {
+          name: 'step',
+          span: stepSpan(claim, event.name),
+          parentId: idOf(claim),
+          startedAt: at - (event.durationMs ?? 0),
+          endedAt: at,
+          attributes: { 'handback.step.name': event.name },
+          error: event.error && (event.error.code ?? 'STEP_FAILED'),
+        });
+      }
+      case 'ClaimEnded': {
+        const wasTaken = event.reason === 'worker-lost' || event.reason === 'deadline';
+        return this.endClaim(run, at, event.reason, wasTaken ? event.reason : undefined);
+      }
+      case 'RunAttemptFailed':
+        return this.endClaim(run, at, 'failed', event.error.code ?? 'RUN_FAILED');
+      case 'RunCompleted':
+        this.endClaim(run, at, 'completed');
+        return this.endRun(run, at);
+      case 'RunFailed':
+        this.endClaim(run, at, 'failed', event.error.code ?? 'RUN_FAILED');
+        return this.endRun(run, at, event.error.code ?? 'RUN_FAILED');
+      case 'RunCancelled':
+        return this.endRun(run, at);
+      default:
+    }
+  }
+
+  private endRun(run: TracedRun, endedAt: number, error?: string): void {
+    const attributes = { 'handback.run.type': run.type, 'handback.run.state': run.end };
+    this.end(run, { name: `run ${run.type}`, ...run.trace, startedAt: run.submittedAt, endedAt, attributes, error });
+  }
+
+  private endClaim(run: TracedRun, endedAt: number, ended: string, error?: string): void {
+    const claim = this.claims.get(run.id);
+    if (!claim) return;
+    this.claims.delete(run.id);
+    const worker = this.pool.workers.get(claim.workerId);
+    this.end(run, {
+      name: `claim ${run.type}`,
+      span: claimSpan(run.trace.span, claim.token),
+      parentId: idOf(run.trace.span),
+      startedAt: claim.at,
+      endedAt,
+      attributes: {
+        'handback.claim.token': claim.token,
+        'handback.claim.ended': ended,
+        'handback.worker.id': claim.workerId,
+        'handback.worker.name': worker?.name,
+        'handback.worker.version': worker?.version,
+      },
+      error,
+    });
+  }
+
+  private noteOfEffect(run: TracedRun, effect: Effect, event: Recorded<EffectEvent>): void {
+    const { key, attempt, at } = event;
+    const period = this.unknown.get(key);
+    if (period) this.noteFinding(run, effect, period, event);
+    const state = effectStateAfter(event);
+    if (!state) return;
+    const inFlight = this.attempts.get(key);
+    this.attempts.delete(key);
+    if (inFlight) this.endAttempt(run, effect, inFlight, event);
+    if (event.type === 'EffectIntended') this.attempts.set(key, attempt);
+    if (event.type === 'EffectUnknown') {
+      if (!period) this.unknown.set(key, { since: at, attempt, reason: event.reason, heardAt: at });
+    } else if (period) {
+      this.unknown.delete(key);
+      this.end(run, {
+        name: `unknown ${effect.type}`,
+        span: unknownSpan(run, effect, period),
+        parentId: idOf(run.trace.span),
+        startedAt: period.since,
+        endedAt: at,
+        attributes: { ...describe(effect, period.attempt, event), 'handback.unknown.reason': period.reason },
+        link: spansOfAttempt(run, effect, period.attempt).span,
+      });
+    }
+  }
+
+  private endAttempt(run: TracedRun, effect: Effect, attempt: number, event: Recorded<EffectEvent>): void {
+    const { at: startedAt, workerId } = effect.attempts[attempt - 1]!;
+    const state = effectStateAfter(event);
+    this.end(run, {
+      name: `effect ${effect.type}`,
+      ...spansOfAttempt(run, effect, attempt),
+      startedAt,
+      endedAt: event.at,
+      attributes: { ...describe(effect, attempt, event), 'handback.worker.id': workerId },
+      error: event.type === 'EffectFailed' ? (event.error.code ?? state) : state === 'SUCCEEDED' ? undefined : state,
+    });
+  }
+
+  /** The log has a lookup's answer and not its start, so this span is the whole wait for something new. */
+  private noteFinding(run: TracedRun, effect: Effect, period: UnknownPeriod, event: Recorded<EffectEvent>): void {
+    if (!('source' in event) || !event.source) return;
+    const verdict = event.type === 'EffectSucceeded' ? 'succeeded' : 'failed';
+    const finding = event.type === 'EvidenceRecorded' ? event.finding : verdict;
+    const name = `${event.attempt} ${event.source} ${finding}`;
+    // A verdict can repeat the evidence that led to it.
+    if (name === period.finding) return;
+    const parent = unknownSpan(run, effect, period);
+    this.end(run, {
+      name: `reconcile ${effect.type}`,
+      span: spanUnder(parent, name),
+      parentId: idOf(parent),
+      startedAt: period.heardAt,
+      endedAt: event.at,
+      attributes: {
+        ...describe(effect, event.attempt),
+        'handback.evidence.source': event.source,
+        'handback.evidence.finding': finding,
+      },
+    });
+    Object.assign(period, { heardAt: event.at, finding: name });
+  }
+
+  private end(run: Run, span: EndedSpan): void {
+    Object.assign(span.attributes, { 'handback.pool': this.poolName, 'handback.run.id': run.id });
+    this.onSpan(span);
+  }
+}
+
+function spansOfAttempt(run: TracedRun, { key, attempts }: Effect, attempt: number) {
+  const claim = claimSpan(run.trace.span, attempts[attempt - 1]!.token);
+  return { span: attemptSpan(claim, key, attempt), parentId: idOf(claim) };
+}
+
+const unknownSpan = (run: TracedRun, { key }: Effect, { attempt, since }: UnknownPeriod) =>
+  spanUnder(run.trace.span, `unknown ${attempt} ${key} ${since}`);
+
+const describe = ({ key, name, type, kind }: Effect, attempt: number, ending?: Recorded) => ({
+  'handback.effect.key': key,
+  'handback.effect.name': name,
+  'handback.effect.type': type,
+  'handback.effect.kind': kind,
+  'handback.effect.attempt': attempt,
+  'handback.effect.state': ending && effectStateAfter(ending),
+  'handback.effect.grounds': ending?.type === 'EffectRetryable' ? ending.grounds.join() : undefined,
+});

@@ -1,0 +1,132 @@
+import { join } from 'node:path';
+import { startControlPlane } from '../support/control-plane.js';
+import { ROOT, startNode, waitUntil } from '../support/processes.js';
+import { startProvider } from '../support/provider.js';
+import { startWorker } from '../support/workers.js';
+import { startReceiver } from './receiver.js';
+
+const script = join(ROOT, 'test/telemetry/traced.js');
+const CARD = 'card-4242';
+let receiver, plane;
+
+beforeAll(async () => {
+  receiver = await startReceiver();
+  const env = {
+    OTEL_EXPORTER_OTLP_ENDPOINT: receiver.url,
+    OTEL_EXPORTER_OTLP_PROTOCOL: 'http/json',
+    OTEL_EXPORTER_OTLP_HEADERS: 'api-key=s3cret',
+    OTEL_RESOURCE_ATTRIBUTES: 'deployment.environment.name=test',
+    OTEL_BSP_SCHEDULE_DELAY: '20',
+  };
+  plane = await startControlPlane({ env, config: { disconnectGraceMs: 1000 } });
+});
+
+const flat = (attributes) => Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
+const exported = () => receiver.requests.flatMap(({ body }) => JSON.parse(body).resourceSpans);
+const spansOf = (runId) =>
+  exported()
+    .flatMap(({ scopeSpans }) => scopeSpans.flatMap(({ spans }) => spans))
+    .map((span) => ({ ...span, attributes: flat(span.attributes) }))
+    .filter(({ attributes }) => attributes['handback.run.id'] === runId);
+const traceOf = (runId) =>
+  waitUntil('the span of the run', () => spansOf(runId).some(({ name }) => name.startsWith('run ')) && spansOf(runId));
+const msOf = (span) => Number(BigInt(span.endTimeUnixNano) - BigInt(span.startTimeUnixNano)) / 1e6;
+
+/** The spans under `parentId`, as indented lines. */
+function outline(spans, parentId, indent = '') {
+  const DETAILS = ['worker.name', 'claim.ended', 'step.name', 'effect.name', 'effect.state', 'evidence.finding'];
+  return spans
+    .filter(({ parentSpanId }) => parentSpanId === parentId)
+    .flatMap(({ name, spanId, attributes, status }) => {
+      const details = DETAILS.flatMap((it) => attributes[`handback.${it}`] ?? []);
+      return [
+        [indent + name, ...details, ...(status.code === 2 ? ['(error)'] : [])].join(' '),
+        ...outline(spans, spanId, `${indent}  `),
+      ];
+    });
+}
+
+async function completeByHttp(runId, traceparent) {
+  const api = (path, body) => plane.api('POST', path, body, { pool: runId });
+  await api('/runs', { type: 'job', runId, traceparent });
+  const { workerId } = await api('/workers', { name: 'w', runTypes: ['job'] });
+  const [claim] = (await api(`/workers/${workerId}/claims`, {})).claims;
+  await api(`/runs/${runId}/complete`, { token: claim.token });
+  return claim;
+}
+
+it('follows a run in the submitter’s trace through a hand-back, a restart of the control plane and a kill', async () => {
+  const provider = await startProvider();
+  const [charge, ship] = [provider.holdAfterApplying(), provider.holdAfterApplying()];
+  const submitter = startNode(script, [plane.address, CARD]);
+  const first = await startWorker(plane, { script, provider, name: 'first' });
+  await charge.reached();
+  const second = await startWorker(plane, { script, provider, name: 'second' });
+  const stopped = first.stop();
+  await waitUntil('the drain', async () => (await plane.api('GET', `/workers/${first.workerId}`)).state === 'DRAINING');
+  charge.release();
+  await Promise.all([stopped, ship.reached()]);
+  await plane.stop();
+  await plane.start();
+  await second.kill();
+  await startWorker(plane, { script, provider, name: 'third' });
+
+  const spans = await traceOf('order-1');
+  const checkout = await submitter.waitForLog(({ msg }) => msg === 'checkout');
+  expect(outline(spans, checkout.spanId)).toEqual([
+    'run order',
+    '  claim order first handed-back',
+    '    step plan',
+    '    effect provider.send charge SUCCEEDED',
+    '  claim order second worker-lost (error)',
+    '    effect provider.send ship UNKNOWN (error)',
+    '  unknown provider.send ship SUCCEEDED',
+    '    reconcile provider.send ship succeeded',
+    '  claim order third completed',
+  ]);
+  expect(spans).toHaveLength(9);
+  const named = (name) => spans.filter((it) => it.name.startsWith(name));
+  const [claims, attempts, [step], [unknown]] = ['claim', 'effect', 'step', 'unknown'].map(named);
+  expect(unknown.links).toMatchObject([{ spanId: attempts[1].spanId }]);
+  expect(unknown.startTimeUnixNano).toBe(attempts[1].endTimeUnixNano);
+  expect(msOf(step)).toBeGreaterThanOrEqual(25);
+  const events = await plane.list('/events?runId=order-1');
+  expect(msOf(named('run')[0])).toBe(new Date(events.at(-1).at) - new Date(events[0].at));
+
+  const own = [...first.logs, ...second.logs].filter(({ spanId }) => spanId);
+  expect(own.map(({ msg, parentSpanId }) => [msg, parentSpanId])).toEqual([
+    ['in handler', claims[0].spanId],
+    ['in step', step.spanId],
+    ['in perform', attempts[0].spanId],
+    ['in handler', claims[1].spanId],
+    ['in perform', attempts[1].spanId],
+  ]);
+  expect(new Set([...spans, ...own].map(({ traceId }) => traceId))).toEqual(new Set([checkout.traceId]));
+  expect(first.logs).toContainEqual({ msg: 'claimed', traceparent: `00-${checkout.traceId}-${claims[0].spanId}-01` });
+
+  expect(JSON.stringify(exported())).not.toContain(CARD);
+  expect(receiver.requests[0]).toMatchObject({ path: '/v1/traces', headers: { 'api-key': 's3cret' } });
+  expect(flat(exported()[0].resource.attributes)).toMatchObject({
+    'service.name': 'handback',
+    'deployment.environment.name': 'test',
+  });
+});
+
+it('exports nothing of a trace that is not sampled, and starts a new one for a context that is not valid', async () => {
+  const traceId = '4bf92f3577b34da6a3ce929d0e0e4736';
+  const { traceparent } = await completeByHttp('unsampled', `00-${traceId}-00f067aa0ba902b7-00`);
+  await completeByHttp('garbled', 'not a context');
+
+  expect(outline(await traceOf('garbled'), undefined)).toEqual(['run job', '  claim job w completed']);
+  expect(traceparent).toMatch(new RegExp(`^00-${traceId}-[0-9a-f]{16}-00$`));
+  expect(spansOf('unsampled')).toEqual([]);
+});
+
+it('counts and logs spans that the collector refuses, and the run goes on', async () => {
+  receiver.answers.push(401);
+  await completeByHttp('refused');
+
+  expect(await plane.process.waitForLog(({ msg }) => msg === 'spans were not exported')).toMatchObject({ code: '401' });
+  expect(await (await fetch(`${plane.url}/metrics`)).text()).toContain('handback_span_export_failures_total 1');
+  expect(plane.process.stdout).not.toContain('s3cret');
+});
