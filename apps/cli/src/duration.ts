@@ -1,5 +1,6 @@
 import { InvalidArgumentError } from 'commander';
 import parse from 'parse-duration';
+import { duration as formatDuration } from '#forensics';
 
 /** The library skips what it does not know and reads a bare number as milliseconds, so `30` or `1m3o` would pass. */
 const WELL_FORMED = /^\s*(0|(\d+(\.\d+)?\s*(ms|s|m|h|d)\s*)+)$/;
@@ -10,26 +11,21 @@ export function parseDuration(text: string): number {
   throw new InvalidArgumentError('Give a duration with its unit, such as 500ms, 30s, 5m or 1h30m.');
 }
 
-const UNITS = [
-  ['d', 86_400],
-  ['h', 3600],
-  ['m', 60],
-  ['s', 1],
-] as const;
-
-/** To its two largest units. */
-export function formatDuration(durationMs: number): string {
-  if (durationMs < 1000) return `${Math.max(0, Math.floor(durationMs))}ms`;
-  if (durationMs < 10_000) return `${Math.floor(durationMs / 100) / 10}s`;
-  let seconds = Math.floor(durationMs / 1000);
-  const parts = UNITS.filter(([, size]) => size <= seconds)
-    .slice(0, 2)
-    .map(([unit, size]) => {
-      const count = Math.floor(seconds / size);
-      seconds -= count * size;
-      return count > 0 ? `${count}${unit}` : '';
-    });
-  return parts.join('');
-}
+export { formatDuration };
 
 export const ageOf = (time: string): string => formatDuration(Date.now() - Date.parse(time));
+
+/** RFC 3339, in which people also leave out the seconds or put a space for the T. */
+const ZONED_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)$/;
+
+/** A time, or a duration for that long ago, as RFC 3339. A time with no zone is refused: the log's is UTC, and the reader's may not be. */
+export function parseTime(text: string): string {
+  if (WELL_FORMED.test(text)) return new Date(Math.max(0, Date.now() - parseDuration(text))).toISOString();
+  const [, day, clock, zone] = ZONED_TIME.exec(text.trim().toUpperCase()) ?? [];
+  const time = new Date(`${day}T${clock}${zone}`);
+  // `Date` would take 30 February for a day in March.
+  if (day && !Number.isNaN(time.getTime()) && new Date(day).toISOString().startsWith(day)) return time.toISOString();
+  throw new InvalidArgumentError(
+    'Give a time with its zone, such as 2030-01-31T12:00:00Z, or how long ago, such as 2h.',
+  );
+}

@@ -1,17 +1,28 @@
 import { createReadStream } from 'node:fs';
-import type { Api } from './api.js';
+import { setImmediate } from 'node:timers/promises';
+import { Option } from 'commander';
+import { asEvent, UnusableEvent, type EventAt } from '#forensics';
+import type { ApiOptions } from './api-options.js';
+import { Api } from './api.js';
 import { CliError } from './exit.js';
+import { notBlank } from './parse.js';
 
 const PAGE_SIZE = 1000;
 
 /** A pool's events, each with its revision, a page at a time. */
 export async function* pagesOfEvents(api: Api): AsyncGenerator<unknown[]> {
-  let after: string | undefined;
-  do {
-    const page = await api.call('ListEvents', { after, limit: PAGE_SIZE });
-    yield page.items;
-    after = page.next;
-  } while (after !== undefined);
+  const ask = (after?: string) => api.call('ListEvents', { after, limit: PAGE_SIZE });
+  for (let asked = ask(), ahead: { after: string; asked: typeof asked } | undefined; ;) {
+    const { items, next } = await asked;
+    if (next === undefined) return yield items;
+    asked = ahead?.after === next ? ahead.asked : ask(next);
+    // A cursor is a revision, so the one after the next can be guessed, and the server works while we do.
+    const after = String(Number(next) + PAGE_SIZE);
+    ahead = { after, asked: ask(after) };
+    for (const pending of [asked, ahead.asked]) pending.catch(() => {});
+    await setImmediate();
+    yield items;
+  }
 }
 
 /** So that a mistyped pool does not pass for one in which nothing went wrong. */
@@ -26,24 +37,56 @@ export const badLine = (file: string, line: number, cause: string): CliError =>
     `Line ${line} of ${nameOfFile(file)} is not an event: ${cause}. Give --file what "handback export" wrote.`,
   );
 
-/** The JSON value on each line of a file, or of standard input for `-`. Lines count from 1, blank ones included. */
-export async function* linesOfExport(file: string): AsyncGenerator<{ line: number; value: unknown }> {
+export const noEventsInFile = (file: string): CliError =>
+  new CliError('NO_EVENTS', `There is no event in ${nameOfFile(file)}. Give --file what "handback export" wrote.`);
+
+export const fileOption = (): Option =>
+  new Option('--file <path>', 'read what "handback export" wrote, or standard input for -').argParser(notBlank);
+
+/** Gives `take` the JSON value on each line of a file, or of standard input for `-`, until it returns true. */
+export async function readExport(file: string, take: (value: unknown, line: number) => unknown): Promise<void> {
   let line = 0;
-  for await (const text of linesOf(file)) {
-    line++;
-    if (text.trim() === '') continue;
-    let value: unknown;
-    try {
-      value = JSON.parse(text);
-    } catch {
-      throw badLine(file, line, 'it is not JSON, or was cut short');
+  for await (const texts of linesOf(file)) {
+    for (const text of texts) {
+      line++;
+      if (text.trim() === '') continue;
+      let value: unknown;
+      try {
+        value = JSON.parse(text);
+      } catch {
+        throw badLine(file, line, 'it is not JSON, or was cut short');
+      }
+      if (take(value, line)) return;
     }
-    yield { line, value };
   }
 }
 
+/** Gives `take` each event of the file, or else of the pool, until it returns true. There is at least one. */
+export async function readEvents(
+  options: ApiOptions & { file?: string },
+  take: (event: EventAt) => boolean | void,
+): Promise<void> {
+  const { file, pool } = options;
+  let revision = -1;
+  const takeChecked = (value: unknown, line?: number) => {
+    try {
+      const event = asEvent(value, revision);
+      revision = event.revision;
+      return take(event);
+    } catch (error) {
+      if (!(error instanceof UnusableEvent)) throw error;
+      if (file !== undefined) throw badLine(file, line!, error.message);
+      const which = `Pool ${pool} cannot be read near revision ${revision}`;
+      throw new CliError('INVALID_EVENT', `${which}: ${error.message}. Upgrade this command.`);
+    }
+  };
+  if (file !== undefined) await readExport(file, takeChecked);
+  else for await (const page of pagesOfEvents(new Api(options))) if (page.some((it) => takeChecked(it))) break;
+  if (revision < 0) throw file === undefined ? noEventsIn(pool) : noEventsInFile(file);
+}
+
 /** Not `readline`: newer releases of Node also end a line at U+2028, which JSON leaves as it is. */
-async function* linesOf(file: string): AsyncGenerator<string> {
+async function* linesOf(file: string): AsyncGenerator<string[]> {
   const decoder = new TextDecoder('utf-8', { fatal: true });
   let rest = '';
   try {
@@ -51,9 +94,9 @@ async function* linesOf(file: string): AsyncGenerator<string> {
       const lines = decoder.decode(chunk, { stream: true }).split('\n');
       lines[0] = rest + lines[0];
       rest = lines.pop()!;
-      yield* lines;
+      yield lines;
     }
-    yield rest + decoder.decode();
+    yield [rest + decoder.decode()];
   } catch (error) {
     const { code, message } = error as NodeJS.ErrnoException;
     if (code !== 'ERR_ENCODING_INVALID_ENCODED_DATA') {

@@ -11,6 +11,8 @@ export const EXIT = {
   runNotCompleted: 5,
   fenceUnreachable: 6,
   fenceAccepted: 7,
+  overLimit: 8,
+  deployUnfinished: 9,
 } as const;
 
 /** `code` is stable. The message says what happened and what to do next. */

@@ -9,7 +9,7 @@ const LIVE_STATES = ['ACCEPTING', 'DRAINING', 'QUIESCED'];
 /** Newest first. */
 export async function liveWorkers(
   api: Api,
-  filter: { name?: string },
+  filter: { name?: string; version?: string },
   limit = Infinity,
 ): Promise<Listing<wire.Worker>> {
   const byId = new Map<string, wire.Worker>();
@@ -47,7 +47,7 @@ export async function findWorker(api: Api, idOrName: string): Promise<wire.Worke
 export const stateOf = ({ state, lost }: wire.Worker): string => (lost ? `${state} (lost)` : state);
 
 /** The five fields of a drain, under the names that they have in the log. */
-export const drainFields = (drain: wire.Drain) => ({
+export const drainFields = (drain: wire.Drain | wire.Deploy) => ({
   drain_started_at: drain.drain_started_at,
   drain_deadline_at: drain.drain_deadline_at,
   quiesced_at: drain.quiesced_at ?? '-',

@@ -1,16 +1,26 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
+import { attention } from './commands/attention.js';
 import { backup } from './commands/backup.js';
 import { browserGate } from './commands/browser-gate.js';
 import { cancel } from './commands/cancel.js';
 import { demo } from './commands/demo.js';
+import { deploys } from './commands/deploys.js';
 import { dismiss } from './commands/dismiss.js';
 import { drain } from './commands/drain.js';
-import { exportEvents } from './commands/export.js';
 import { drill } from './commands/drill.js';
+import { effects } from './commands/effects.js';
+import { events } from './commands/events.js';
+import { explain } from './commands/explain.js';
+import { exportEvents } from './commands/export.js';
+import { gate } from './commands/gate.js';
 import { migrate } from './commands/migrate.js';
+import { owners } from './commands/owners.js';
+import { rebuild } from './commands/rebuild.js';
+import { rejections } from './commands/rejections.js';
 import { release } from './commands/release.js';
+import { replay } from './commands/replay.js';
 import { resolve } from './commands/resolve.js';
 import { restore } from './commands/restore.js';
 import { runs } from './commands/runs.js';
@@ -26,9 +36,10 @@ import { exit, fail } from './exit.js';
 const COMMANDS = {
   'Getting started:': [demo, serve, browserGate],
   'Runs:': [submit, runs, signal, cancel],
-  'Deploys:': [workers, drain, drill],
-  'When a person is needed:': [unknown, resolve, release, dismiss],
-  'The log:': [exportEvents, verify],
+  'Deploys:': [workers, drain, deploys, gate, drill],
+  'When a person is needed:': [attention, unknown, resolve, release, dismiss],
+  'What happened:': [explain, effects, owners, rejections],
+  'The log:': [events, replay, exportEvents, verify, rebuild],
   'The embedded store:': [backup, restore, migrate],
 };
 
@@ -48,6 +59,8 @@ const { version, description } = createRequire(import.meta.url)('handback/packag
 const program = new Command('handback')
   .description(`${description}.`)
   .version(version!)
+  // Or `drain --version V` would print Handback's own version, and succeed.
+  .enablePositionalOptions()
   .configureOutput({ outputError: () => {} })
   .exitOverride();
 for (const [heading, commands] of Object.entries(COMMANDS)) {

@@ -13,8 +13,7 @@ export function shellWord(text: string): string {
   return `$'${clean(text.replace(/['\\]/g, '\\$&'))}'`;
 }
 
-export const plural = (count: number, noun: string): string =>
-  `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
+export { count as plural } from '#forensics';
 
 const PREVIEW_LENGTH = 400;
 

@@ -90,6 +90,10 @@ describe.each(['http', 'unary', 'stream'])('over %s', (transport) => {
       { ended: 'completed' },
     ]);
     expect(await call('GetWorker', { workerId })).toMatchObject({ staleClaimRejections: 1 });
+    expect(await call('GetRebuild')).toMatchObject({ state: 'none' });
+    expect(await call('RebuildProjections')).toMatchObject({ state: 'running', epoch: 1 });
+    await until('the rebuild', async () => (await call('GetRebuild')).state === 'finished');
+    expect((await call('ListRejections', { workerId })).items).toMatchObject([{ ...first, count: 1, at: TIME }]);
     const { items } = await call('ListEvents', { runId, limit: 2 });
     expect(items).toMatchObject([{ type: 'RunSubmitted', actor: 'anonymous', revision: 3 }, { type: 'RunClaimed' }]);
   });

@@ -1,5 +1,4 @@
-import type { EventAt, EventOf } from './event-at.js';
-import { withoutPayloads } from './event-at.js';
+import { withoutPayloads, type EventAt, type EventOf } from './event-at.js';
 
 /** Exactly one. */
 export interface Subject {

@@ -26,7 +26,7 @@ const HOLDS: Record<HoldReason, string> = {
 
 const TOKENS_NAMED = 4;
 
-const by = ({ actor }: Recorded) => (actor === 'anonymous' || actor === 'system' ? '' : ` by ${actor}`);
+const by = ({ actor }: Recorded) => (actor === 'anonymous' || actor === 'handback' ? '' : ` by ${actor}`);
 
 const tokensOf = ({ tokens }: Of<'FenceProbed'>) =>
   tokens.length > TOKENS_NAMED
@@ -126,10 +126,9 @@ const SENTENCES: { [Type in Recorded['type']]: (event: Of<Type>, names: Names) =
     `operator ${it.operator} dismissed the conflict on ${names.call(it.key)}${operatorsNote(it)}`,
 };
 
-export const isKnownType = (type: string): boolean => Object.hasOwn(SENTENCES, type);
-
 export function sentenceOf(event: Recorded, names: Names): string {
-  if (!isKnownType(event.type)) return `An event of type ${event.type} happened, which this release does not know.`;
+  if (!Object.hasOwn(SENTENCES, event.type))
+    return `An event of type ${event.type} happened, which this release does not know.`;
   const sentence = SENTENCES[event.type] as (event: Recorded, names: Names) => string;
   return `${capital(sentence(event, names))}.`;
 }

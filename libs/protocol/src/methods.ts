@@ -58,6 +58,9 @@ export const ROUTES = {
   ListEvents: 'GET /events',
   Explain: 'GET /explain',
   ListDeploys: 'GET /deploys',
+  ListRejections: 'GET /rejections',
+  RebuildProjections: 'POST /rebuild',
+  GetRebuild: 'GET /rebuild',
 } as const satisfies Record<Method, `${'GET' | 'POST'} /${string}`>;
 
 export const DEFAULT_POOL = 'default';

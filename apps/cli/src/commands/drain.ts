@@ -4,14 +4,16 @@ import type { wire } from '#protocol';
 import { apiCommand, commandLine, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
 import { formatDuration, parseDuration } from '../duration.js';
-import { EXIT, usageError } from '../exit.js';
-import { drainFields, findWorker, stateOf } from '../fleet.js';
+import { CliError, EXIT, usageError } from '../exit.js';
+import { drainFields, findWorker, liveWorkers, stateOf } from '../fleet.js';
 import { examples, section } from '../help.js';
 import { fields, indented, note, print, printJson } from '../output.js';
+import { notBlank } from '../parse.js';
 import { plural } from '../text.js';
 
 interface Options extends ApiOptions {
   deadline: number;
+  version?: string;
   wait?: boolean;
 }
 
@@ -24,7 +26,8 @@ export function drain(program: Command): void {
       'Drain workers: they take no new work, finish their calls in flight and hand back their runs. ' +
         'Calls still in flight at the deadline become UNKNOWN. A drained worker idles until it is signalled.',
     )
-    .argument('<worker...>', 'ids, or names that each belong to one live worker')
+    .argument('[worker...]', 'ids, or names that each belong to one live worker')
+    .option('--version <version>', 'drain every live worker of this version', notBlank)
     .addOption(
       new Option('--deadline <duration>', 'from now; asking again can shorten it, and never extends it')
         .argParser(parseDuration)
@@ -33,7 +36,11 @@ export function drain(program: Command): void {
     .option('--wait', 'wait until every drain has ended, and the fenced tools have been probed')
     .addHelpText(
       'after',
-      examples('handback drain billing-1 --wait', 'handback drain billing-1 billing-2 --deadline 2m'),
+      examples(
+        'handback drain billing-1 --wait',
+        'handback drain billing-1 billing-2 --deadline 2m',
+        'handback drain --version 1.4.0 --wait',
+      ),
     )
     .addHelpText(
       'after',
@@ -44,6 +51,7 @@ export function drain(program: Command): void {
         '4  a worker was lost before it quiesced',
         "6  a fenced tool could not be probed with a worker's old tokens",
         '7  a fenced tool accepted an old token',
+        '9  with --version: another worker of that version has started meanwhile',
       ),
     )
     .action(run);
@@ -52,8 +60,12 @@ export function drain(program: Command): void {
 async function run(idsOrNames: string[], options: Options): Promise<void> {
   if (idsOrNames.some((it) => it.trim() === '')) throw usageError('A worker is empty. Give its id or its name.');
   const api = new Api(options);
+  const { version } = options;
+  if ((version === undefined) === (idsOrNames.length === 0)) {
+    throw usageError('Say which workers to drain: give either their ids or names, or --version.');
+  }
   // One mistyped name must leave every worker as it was.
-  const ids = new Set<string>();
+  const ids = new Set(version === undefined ? [] : await idsOfVersion(api, version, options));
   for (const idOrName of idsOrNames) ids.add((await findWorker(api, idOrName)).workerId);
   for (const workerId of ids) await api.call('DrainWorker', { workerId, deadlineMs: options.deadline });
 
@@ -66,7 +78,25 @@ async function run(idsOrNames: string[], options: Options): Promise<void> {
   const status = Math.max(...workers.map(exitStatusOf));
   if (workers.some((it) => drainStatusOf(it) !== EXIT.ok))
     note(`See what is still unsettled: ${commandLine(options, 'unknown')}`);
-  if (options.wait) process.exitCode = status;
+  if (!options.wait) return;
+  const newcomers = version === undefined ? [] : (await api.list('ListWorkers', { version, state: 'ACCEPTING' })).items;
+  if (newcomers.length > 0) {
+    note(
+      `${plural(newcomers.length, 'worker')} of version ${version} started meanwhile. Stop what starts them, and drain again.`,
+    );
+  }
+  process.exitCode = Math.max(status, newcomers.length > 0 ? EXIT.deployUnfinished : EXIT.ok);
+}
+
+/** Never none, so that a mistyped version does not pass for a clean drain. */
+async function idsOfVersion(api: Api, version: string, options: Options): Promise<string[]> {
+  const { items } = await liveWorkers(api, { version });
+  if (items.length > 0) return items.map(({ workerId }) => workerId);
+  throw new CliError(
+    'WORKER_NOT_FOUND',
+    `No live worker has the version "${version}". See ${commandLine(options, 'workers')}, ` +
+      `or for a version that has already stopped, ${commandLine(options, 'deploys')}.`,
+  );
 }
 
 /** The control plane ends every drain by its deadline, and limits each probe, so this needs no limit of its own. */

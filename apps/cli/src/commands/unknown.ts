@@ -3,6 +3,7 @@ import type { wire } from '#protocol';
 import { apiCommand, commandLine, limitOption, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
 import { formatDuration } from '../duration.js';
+import { describeEvidence, REASON, verdicts } from '../effect-text.js';
 import { examples } from '../help.js';
 import { fields, indented, noteIfMore, print, printJson } from '../output.js';
 import { describeFailure, plural, preview } from '../text.js';
@@ -10,9 +11,6 @@ import { describeFailure, plural, preview } from '../text.js';
 interface Options extends ApiOptions {
   limit: number;
 }
-
-/** Empty, so that a command pasted unread is refused. */
-const REASON = "--reason ''";
 
 export function unknown(program: Command): void {
   apiCommand(program, 'unknown')
@@ -43,10 +41,8 @@ async function run(options: Options): Promise<void> {
 }
 
 function printEffect(effect: wire.Effect, options: Options): void {
-  const { key, attempt } = effect;
+  const { key } = effect;
   const sent = effect.attempts.at(-1);
-  const resolve = (verdict: string) =>
-    commandLine(options, 'resolve', key, `--attempt ${attempt} --verdict ${verdict} ${REASON}`);
   const details = fields({
     key,
     age: formatDuration(effect.ageMs ?? 0),
@@ -57,15 +53,10 @@ function printEffect(effect: wire.Effect, options: Options): void {
     evidence: effect.evidence.length > 0 ? effect.evidence.map(describeEvidence) : 'none yet',
     status: effect.needsOperator ?? 'The reconciler is working on it, and may settle it without you.',
     'manual check': (effect.manualCheck ?? `None is documented for ${effect.type}.`).trim().split(/\r?\n/),
-    'if it happened': resolve('succeeded'),
-    'to send again': resolve('retry'),
-    'to give up': resolve('failed'),
+    ...verdicts(options, effect),
   });
   print('', `${effect.type} "${effect.name}" of run ${effect.runId}`, indented(details));
 }
-
-const describeEvidence = ({ attempt, source, operator, finding, at, note }: wire.Evidence): string =>
-  `attempt ${attempt}: ${operator ?? source} says ${finding}, at ${at}${note ? ` (${note})` : ''}`;
 
 function printAttention({ reason, detail, ageMs, runId, key }: wire.Attention, options: Options): void {
   const isHeld = !key && !reason.startsWith('no-worker') && reason !== 'fence-accepted';

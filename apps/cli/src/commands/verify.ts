@@ -1,12 +1,19 @@
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import { Checker, describeBreach, NotAnEvent, PROMISES, type Verdict } from '#drill/checker';
 import { apiCommand, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
-import { badLine, linesOfExport, nameOfFile, noEventsIn, pagesOfEvents } from '../event-source.js';
+import {
+  badLine,
+  fileOption,
+  nameOfFile,
+  noEventsIn,
+  noEventsInFile,
+  pagesOfEvents,
+  readExport,
+} from '../event-source.js';
 import { CliError, EXIT } from '../exit.js';
 import { examples } from '../help.js';
 import { fields, indented, print, printJson } from '../output.js';
-import { notBlank } from '../parse.js';
 import { plural, preview } from '../text.js';
 
 interface Options extends ApiOptions {
@@ -20,9 +27,7 @@ export function verify(program: Command): void {
       "Check the promises over a pool's events, and name the first event that breaks one. " +
         'It shares no rules with the control plane. The exit status is 1 if a promise is broken.',
     )
-    .addOption(
-      new Option('--file <path>', 'read what "handback export" wrote, or standard input for -').argParser(notBlank),
-    )
+    .addOption(fileOption())
     .addHelpText('after', examples('handback verify', 'handback verify --file pool.jsonl --json'))
     .action(run);
 }
@@ -50,18 +55,15 @@ async function verifyPool(options: Options): Promise<Verdict> {
 
 async function verifyFile(file: string): Promise<Verdict> {
   const checker = new Checker();
-  for await (const { line, value } of linesOfExport(file)) {
+  await readExport(file, (value, line) => {
     try {
-      if (checker.check(value)) break;
+      return checker.check(value);
     } catch (error) {
       throw error instanceof NotAnEvent ? badLine(file, line, error.message) : error;
     }
-  }
+  });
   if (checker.verdict().events > 0) return checker.verdict();
-  throw new CliError(
-    'NO_EVENTS',
-    `There is no event in ${nameOfFile(file)}. Give --file what "handback export" wrote.`,
-  );
+  throw noEventsInFile(file);
 }
 
 function report({ broken, events, unknownTypes, beyondTheLog }: Verdict, source: string): void {

@@ -63,6 +63,9 @@ export const PERMISSIONS = {
   ListEvents: READERS,
   Explain: READERS,
   ListDeploys: READERS,
+  ListRejections: READERS,
+  RebuildProjections: OPERATOR,
+  GetRebuild: READERS,
 } as const satisfies Record<Method, readonly Role[]>;
 
 export const MAY_SCRAPE_METRICS: readonly Role[] = READERS;

@@ -1,13 +1,21 @@
 import { Controller } from '@nestjs/common';
 import { needingAttention, type Worker } from '#domain';
+import { streamOf } from '#engine';
 import { deploysOf } from '#forensics';
 import { Operation, type Call } from '../calls/operation.js';
 import { DrainChecks } from '../fences/drain-checks.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
-import { ExplainDto, ListDeploysDto, ListEventsDto, ListOwnershipDto } from './audit.dto.js';
+import {
+  ExplainDto,
+  ListDeploysDto,
+  ListEventsDto,
+  ListOwnershipDto,
+  ListRejectionsDto,
+  RebuildDto,
+} from './audit.dto.js';
 import { History } from './audit.history.js';
 import { StoryFinder } from './audit.story.js';
-import { deployView, explanationView } from './audit.views.js';
+import { deployView, explanationView, rebuildView, rejectionView } from './audit.views.js';
 import { PagedDto } from './common.dto.js';
 import { pageOfAttention, pageOfDeploys } from './pages.js';
 import { attentionView, msOf, ownershipView } from './views.js';
@@ -60,6 +68,27 @@ export class AuditController {
     const wanted = all.filter(({ version }) => version === (query.version ?? version));
     const { items, next } = pageOfDeploys(wanted, query);
     return { items: items.map(deployView), next };
+  }
+
+  @Operation('ListRejections', ListRejectionsDto)
+  async rejections(query: ListRejectionsDto, { writer }: Call) {
+    const { readModel } = await writer.projections();
+    const { items, next } = await readModel.rejections(query);
+    const events = await this.history(writer).read(items);
+    return { items: events.flatMap((it) => (it.type === 'StaleTokenRejected' ? rejectionView(it) : [])), next };
+  }
+
+  /** It does not wait for the projections, which may be what is broken. */
+  @Operation('RebuildProjections', RebuildDto)
+  async rebuild(_: RebuildDto, { writer }: Call) {
+    const epoch = await writer.read((pool) => pool.epoch);
+    return rebuildView(writer.readModel.rebuild(this.setup.eventLog, streamOf(writer.name)), epoch);
+  }
+
+  @Operation('GetRebuild', RebuildDto)
+  async rebuildProgress(_: RebuildDto, { writer }: Call) {
+    const epoch = await writer.read((pool) => pool.epoch);
+    return rebuildView(writer.readModel.lastRebuild, epoch);
   }
 
   private history(writer: PoolWriter): History {

@@ -29,3 +29,7 @@ export class ListDeploysDto extends PagedDto implements RequestOf<'ListDeploys'>
   @IsOptional() @IsName() version?: string;
   @IsOptional() @IsTime() from?: string;
 }
+
+export class ListRejectionsDto extends AuditDto implements RequestOf<'ListRejections'> {}
+
+export class RebuildDto {}

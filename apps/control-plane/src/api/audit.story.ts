@@ -45,10 +45,21 @@ export class StoryFinder {
   private async gatherDrain(workerId: string): Promise<void> {
     await this.gatherRegistration(workerId);
     await this.gatherEnd(workerId);
+    await this.gatherRejections(workerId);
     for (const event of [...this.events.values()]) {
       if (event.type === 'EffectUnknown') await this.gather({ key: event.key });
     }
     for (const other of workersIn(this.events.values())) if (other !== workerId) await this.gatherRegistration(other);
+  }
+
+  private async gatherRejections(workerId: string): Promise<void> {
+    const { readModel } = await this.writer.projections();
+    let after: string | undefined;
+    do {
+      const { items, next } = await readModel.rejections({ workerId, after, limit: 1000 });
+      await this.add(items.filter((revision) => !this.events.has(revision)));
+      after = next;
+    } while (after !== undefined);
   }
 
   private async gatherRegistration(workerId: string): Promise<void> {

@@ -1,4 +1,5 @@
-import type { Deploy, Explanation } from '#forensics';
+import type { Deploy, EventAt, Explanation } from '#forensics';
+import type { PoolProjections } from '#projections';
 import type { wire } from '#protocol';
 import { time, timeIfAny } from './views.js';
 
@@ -36,4 +37,14 @@ export function deployView({ trend, ...deploy }: Deploy): wire.Deploy {
       longestDrainMs: trend.longestDrainMs,
     },
   };
+}
+
+export function rejectionView(event: Extract<EventAt, { type: 'StaleTokenRejected' }>): wire.Rejection {
+  const { revision, at, runId, token, workerId, count } = event;
+  return { revision, at: time(at), runId, token, workerId, count };
+}
+
+export function rebuildView(rebuild: PoolProjections['lastRebuild'], epoch: number): wire.Rebuild {
+  const { state = 'none', done = 0, total = 0, error } = rebuild ?? {};
+  return { state, done, total, error, epoch };
 }

@@ -190,3 +190,46 @@ export interface ListDeploysResponse {
   items: Deploy[];
   next?: string | undefined;
 }
+
+export interface ListRejectionsRequest {
+  pool: string;
+  runId?: string | undefined;
+  workerId?: string | undefined;
+  after?: string | undefined;
+  limit?: number | undefined;
+}
+
+/** A stale token was refused. Its first refusal is recorded at once, and repeats are gathered. */
+export interface Rejection {
+  revision: number;
+  at: string;
+  runId: string;
+  token: number;
+  /** Who had held the token. Absent if it never held this run. */
+  workerId?: string | undefined;
+  count: number;
+}
+
+export interface ListRejectionsResponse {
+  items: Rejection[];
+  next?: string | undefined;
+}
+
+export interface RebuildRequest {
+  pool: string;
+}
+
+/** The latest rebuild of the pool's projections by the process that writes it. */
+export interface Rebuild {
+  /** `none`, `running`, `finished` or `failed`. */
+  state: string;
+  /** In revisions. */
+  done: number;
+  total: number;
+  /** Why it failed. The old projections then stay in use. */
+  error?:
+    | string
+    | undefined;
+  /** The writer's. If it changes, the answers are no longer about the same rebuild. */
+  epoch: number;
+}

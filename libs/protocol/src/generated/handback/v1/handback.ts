@@ -14,6 +14,10 @@ import type {
   ListEventsResponse,
   ListOwnershipRequest,
   ListOwnershipResponse,
+  ListRejectionsRequest,
+  ListRejectionsResponse,
+  Rebuild,
+  RebuildRequest,
 } from "./audit.js";
 import type { Batch, Empty } from "./common.js";
 import type {
@@ -168,4 +172,10 @@ export interface Handback {
   Explain(request: ExplainRequest): Promise<Explanation>;
   /** Lists drains grouped by version, newest first, each with its change from the one before. */
   ListDeploys(request: ListDeploysRequest): Promise<ListDeploysResponse>;
+  /** Lists the refusals of stale tokens, oldest first. */
+  ListRejections(request: ListRejectionsRequest): Promise<ListRejectionsResponse>;
+  /** Starts to build the writer's projections anew from the log, unless that is under way. The pool is served throughout. */
+  RebuildProjections(request: RebuildRequest): Promise<Rebuild>;
+  /** Shows how far the rebuild has got. */
+  GetRebuild(request: RebuildRequest): Promise<Rebuild>;
 }

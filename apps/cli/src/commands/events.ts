@@ -1,0 +1,108 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Option, type Command } from 'commander';
+import { sentenceOf, type EventAt } from '#forensics';
+import type { RequestOf } from '#protocol';
+import { Api, Interrupted } from '../api.js';
+import {
+  filterOf,
+  pagedCommand,
+  pageOf,
+  printPage,
+  Roster,
+  timeOption,
+  workerOption,
+  type PageOptions,
+} from '../audit.js';
+import { examples } from '../help.js';
+import { note, print } from '../output.js';
+import { notBlank, wholeNumber } from '../parse.js';
+
+interface Options extends PageOptions {
+  run?: string;
+  worker?: string;
+  effect?: string;
+  since?: string;
+  last?: number;
+  follow?: boolean;
+}
+
+const LAST_BEFORE_FOLLOWING = 10;
+const WAIT_MS = 20_000;
+const PAUSE_MS = 1000;
+
+export function events(program: Command): void {
+  pagedCommand(program, 'events')
+    .summary("list a pool's events, or follow them live")
+    .description(
+      'List events, oldest first, each with its revision and a sentence. By default these are the latest. ' +
+        'The cursor for --after is a revision.',
+    )
+    .addOption(new Option('--run <run-id>', 'only events of this run').argParser(notBlank).conflicts('worker'))
+    .addOption(workerOption('only events that name this worker'))
+    .addOption(
+      new Option('--effect <key>', 'only events of this effect').argParser(notBlank).conflicts(['run', 'worker']),
+    )
+    .addOption(timeOption('--since', 'start at this time').conflicts('after'))
+    .addOption(
+      new Option('--last <count>', 'start this many before the end')
+        .argParser(wholeNumber(0))
+        .conflicts(['after', 'since']),
+    )
+    .option('-f, --follow', 'go on as events come, through restarts and takeovers; --json then prints one a line')
+    .addHelpText(
+      'after',
+      examples(
+        'handback events --follow',
+        'handback events --run refund-A-17',
+        'handback events --since 2h --limit 500',
+        'handback events --follow --after 81234 --json',
+      ),
+    )
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const api = new Api(options);
+  const { effect: key, since: from, after, limit } = options;
+  if (key !== undefined) await api.call('GetEffect', { key });
+  const last = (from ?? after) ? undefined : (options.last ?? (options.follow ? LAST_BEFORE_FOLLOWING : limit));
+  const query = { ...(await filterOf(api, options)), key, from, last };
+  const roster = new Roster(api);
+  if (options.follow) return follow(api, { ...query, after }, options, roster);
+  const page = await pageOf(options, (paging) => api.call('ListEvents', { ...query, ...paging }));
+  await printPage(page, options, 'such event', (items) => linesOf(items as EventAt[], roster));
+}
+
+async function linesOf(events: EventAt[], roster: Roster): Promise<string[]> {
+  const { names } = await roster.meet(events);
+  return events.map((event) => {
+    names.learn(event);
+    return `${String(event.revision).padStart(8)}  ${new Date(event.at).toISOString()}  ${sentenceOf(event, names)}`;
+  });
+}
+
+async function follow(
+  api: Api,
+  query: RequestOf<'ListEvents'>,
+  { json, pool }: Options,
+  roster: Roster,
+): Promise<void> {
+  let hasBegun = false;
+  let hasReader = true;
+  process.stdout.once('error', () => (hasReader = false));
+  while (hasReader) {
+    try {
+      const { items, next } = await api.call('ListEvents', { ...query, limit: 1000, waitMs: WAIT_MS });
+      print(json ? items.map((it) => JSON.stringify(it)) : await linesOf(items as EventAt[], roster));
+      // A slow reader must hold up the tail, or the lines would pile up in memory.
+      await new Promise((resolve) => process.stdout.write('', resolve));
+      if (next === undefined && !hasBegun) note(`Pool ${pool} has no events yet. Waiting for its first.`);
+      if (next === undefined) await sleep(PAUSE_MS);
+      // All that a new pool has is news.
+      query = next === undefined ? { ...query, last: undefined } : { ...query, after: next };
+      hasBegun = true;
+    } catch (error) {
+      if (!(error instanceof Interrupted) || !hasBegun) throw error;
+    }
+  }
+}

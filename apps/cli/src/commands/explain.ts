@@ -1,0 +1,94 @@
+import type { Command } from 'commander';
+import { explain as tell, Relevant, type Subject } from '#forensics';
+import type { wire } from '#protocol';
+import { apiCommand } from '../api-options.js';
+import { Api } from '../api.js';
+import { isNotFound, onlyWorker, workerIdOf } from '../audit.js';
+import { verdicts } from '../effect-text.js';
+import { fileOption, nameOfFile, readEvents } from '../event-source.js';
+import { CliError } from '../exit.js';
+import { examples } from '../help.js';
+import { fields, indented, print, printJson } from '../output.js';
+import { notFound, subjectsOf, withSubject, type SubjectOptions } from '../subject.js';
+
+export function explain(program: Command): void {
+  withSubject(apiCommand(program, 'explain'), 'explain')
+    .summary('tell the story of a run, a call or a drain in plain sentences')
+    .description(
+      "Tell the story of a run, an effect or a worker's drain: whether a call happened, who sent it, why it was " +
+        'UNKNOWN, what settled it, and what to do if nothing has. Each line names the revisions of its events.',
+    )
+    .addOption(fileOption())
+    .addHelpText(
+      'after',
+      examples(
+        'handback explain refund-A-17',
+        'handback explain --worker billing-1',
+        'handback explain KEY --file pool.jsonl --json',
+      ),
+    )
+    .action(run);
+}
+
+async function run(id: string | undefined, options: SubjectOptions): Promise<void> {
+  const subjects = subjectsOf(id, options, { required: true });
+  const story = await (options.file === undefined ? fromServer : fromFile)(subjects, options);
+  if (!story) throw notFound(subjects, options);
+  if (options.json) return printJson(story);
+  print(story.summary, '');
+  print(story.lines.map(({ at, text, revisions }) => `${at}  ${text} [${cited(revisions)}]`));
+  for (const call of story.unknown) {
+    print(
+      '',
+      `What to do about "${call.name}" of run ${call.runId}:`,
+      indented([call.advice, ...fields(verdicts(options, call))]),
+    );
+  }
+}
+
+const cited = (revisions: number[]) =>
+  revisions.length > 3 ? `${revisions[0]} … ${revisions.at(-1)}` : revisions.join(', ');
+
+async function fromServer(subjects: Subject[], options: SubjectOptions): Promise<wire.Explanation | undefined> {
+  const api = new Api(options);
+  for (const subject of subjects) {
+    try {
+      return await api.call(
+        'Explain',
+        subject.workerId ? { workerId: await workerIdOf(api, subject.workerId) } : subject,
+      );
+    } catch (error) {
+      if (!isNotFound(error) || (error as CliError).code === 'ROUTE_NOT_FOUND') throw error;
+    }
+  }
+  return undefined;
+}
+
+async function fromFile(subjects: Subject[], options: SubjectOptions): Promise<wire.Explanation | undefined> {
+  const name = subjects.find(({ workerId }) => workerId)?.workerId;
+  const stories = subjects.map((subject) => ({ subject, relevant: new Relevant(subject) }));
+  const named: { workerId: string }[] = [];
+  await readEvents(options, (event) => {
+    if (event.type === 'WorkerRegistered' && event.name === name) named.unshift({ workerId: event.workerId });
+    for (const { relevant } of stories) relevant.add(event);
+  });
+  for (const { subject, relevant } of stories) {
+    const story = toldFrom(subject, relevant, options.file!);
+    if (story) return { ...story, lines: story.lines.map((it) => ({ ...it, at: new Date(it.at).toISOString() })) };
+  }
+  if (named.length === 0) return undefined;
+  const workerId = onlyWorker(name!, named);
+  if (options.file !== '-') return fromFile([{ workerId }], options);
+  throw new CliError('WORKER_NOT_FOUND', `Standard input can be read only once, so give the worker's id: ${workerId}.`);
+}
+
+function toldFrom(subject: Subject, relevant: Relevant, file: string) {
+  try {
+    return tell(subject, relevant.events);
+  } catch {
+    throw new CliError(
+      'INVALID_EXPORT',
+      `The events in ${nameOfFile(file)} do not fit together, so some are missing or changed. "handback verify --file" names the first.`,
+    );
+  }
+}

@@ -1,0 +1,36 @@
+import type { Command } from 'commander';
+import { Api } from '../api.js';
+import { filterOf, pagedCommand, pageOf, printPage, Roster, workerOption, type PageOptions } from '../audit.js';
+import { examples } from '../help.js';
+import { table } from '../output.js';
+import { notBlank } from '../parse.js';
+
+interface Options extends PageOptions {
+  run?: string;
+  worker?: string;
+}
+
+export function rejections(program: Command): void {
+  pagedCommand(program, 'rejections')
+    .summary('list the stale tokens that were refused')
+    .description('List refusals of stale tokens, oldest first. Each is a worker that acted after its claim had ended.')
+    .option('--run <run-id>', 'only tokens for this run', notBlank)
+    .addOption(workerOption('only tokens of this worker'))
+    .addHelpText('after', examples('handback rejections', 'handback rejections --worker billing-1 --json'))
+    .action(list);
+}
+
+async function list(options: Options): Promise<void> {
+  const api = new Api(options);
+  const filter = await filterOf(api, options);
+  const page = await pageOf(options, (paging) => api.call('ListRejections', { ...filter, ...paging }));
+  await printPage(page, options, 'such rejection', async (items) =>
+    table(items, {
+      AT: (it) => it.at,
+      RUN: (it) => it.runId,
+      TOKEN: (it) => it.token,
+      ...(await new Roster(api).meet(items)).columns,
+      TIMES: (it) => it.count,
+    }),
+  );
+}

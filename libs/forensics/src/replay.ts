@@ -1,0 +1,74 @@
+import { EVENT_FORMAT, evolve, isFinished, Pool, type EffectState, type RunState, type WorkerState } from '#domain';
+import type { EventAt } from './event-at.js';
+import type { Subject } from './relevant.js';
+
+/** Its message completes "is not an event:". */
+export class UnusableEvent extends Error {}
+
+/** Checks as much of a value from outside as every reader relies on. Revisions may have gaps, but must rise. */
+export function asEvent(value: unknown, previousRevision: number): EventAt {
+  const { revision, type, at, v } = Object(value) as Record<string, unknown>;
+  if (!Number.isSafeInteger(revision) || typeof type !== 'string' || typeof at !== 'number') {
+    throw new UnusableEvent('it lacks a revision, a type or a time');
+  }
+  if (v !== EVENT_FORMAT) throw new UnusableEvent(`its format is not ${EVENT_FORMAT}, which this release reads`);
+  if ((revision as number) <= previousRevision) {
+    throw new UnusableEvent(`its revision does not follow ${previousRevision}, so lines are repeated or out of order`);
+  }
+  return value as EventAt;
+}
+
+type Counts<State extends string> = Partial<Record<State, number>>;
+
+export interface Totals {
+  workers: Counts<WorkerState | 'LOST'>;
+  runs: Counts<RunState>;
+  effects: Counts<EffectState>;
+}
+
+/** A pool's state after any event. It only folds, so it can send nothing. Finished work is counted and forgotten. */
+export class Replay {
+  readonly pool = new Pool();
+  events = 0;
+  last?: EventAt;
+  private readonly forgotten: Totals = { workers: {}, runs: {}, effects: {} };
+
+  /** `keep` is not forgotten. */
+  constructor(private readonly keep: Subject = {}) {}
+
+  apply(event: EventAt): void {
+    const { pool, keep, forgotten } = this;
+    pool.length = event.revision;
+    try {
+      evolve(pool, event);
+    } catch {
+      throw new UnusableEvent('it does not fit the events before it, so some are missing or changed');
+    }
+    this.events++;
+    this.last = event;
+    if (event.type === 'WorkerStopped' || event.type === 'WorkerLost') {
+      if (event.workerId === keep.workerId || !pool.workers.has(event.workerId)) return;
+      add(forgotten.workers, event.type === 'WorkerLost' ? 'LOST' : 'STOPPED');
+      return pool.forgetWorker(event.workerId);
+    }
+    const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;
+    if (!run || !isFinished(run) || run.id === keep.runId) return;
+    if (keep.key !== undefined && pool.effects.get(keep.key)?.runId === run.id) return;
+    add(forgotten.runs, run.state);
+    for (const { state } of pool.journals.get(run.id)!.effects.values()) add(forgotten.effects, state);
+    pool.forgetRun(run.id);
+  }
+
+  get totals(): Totals {
+    const { workers, runs, effects } = this.forgotten;
+    const totals = { workers: { ...workers }, runs: { ...runs }, effects: { ...effects } };
+    for (const { state, lost } of this.pool.workers.values()) add(totals.workers, lost ? 'LOST' : state);
+    for (const { state } of this.pool.runs.values()) add(totals.runs, state);
+    for (const { state } of this.pool.effects.values()) add(totals.effects, state);
+    return totals;
+  }
+}
+
+function add<State extends string>(counts: Counts<State>, state: State): void {
+  counts[state] = (counts[state] ?? 0) + 1;
+}
