@@ -1,6 +1,5 @@
 import { Controller } from '@nestjs/common';
 import { needingAttention, type Worker } from '#domain';
-import { streamOf } from '#engine';
 import { deploysOf } from '#forensics';
 import { Operation, type Call } from '../calls/operation.js';
 import { DrainChecks } from '../fences/drain-checks.js';
@@ -82,7 +81,7 @@ export class AuditController {
   @Operation('RebuildProjections', RebuildDto)
   async rebuild(_: RebuildDto, { writer }: Call) {
     const epoch = await writer.read((pool) => pool.epoch);
-    return rebuildView(writer.readModel.rebuild(this.setup.eventLog, streamOf(writer.name)), epoch);
+    return rebuildView(writer.readModel.rebuild(writer.history), epoch);
   }
 
   @Operation('GetRebuild', RebuildDto)
