@@ -17,7 +17,7 @@ const ENGINES_OF = {
   frozen: UNDER_FAULTS,
 };
 /** Trials that only count spend their time waiting, so several can share the machine. */
-const COUNTING_AT_ONCE = 4;
+const COUNTING_AT_ONCE = 3;
 
 const usable = Object.keys(ENGINES).filter((name) => name !== 'esdb' || hasEsdb);
 const program = benchmark('Compares Handback with Restate, DBOS and no engine.')

@@ -33,14 +33,17 @@ async function countAt(provider, ended) {
 async function replaceUnderLoad({ engine, provider, startWorker }, count, describe, replace) {
   let worker = await startWorker();
   const ended = [];
-  const load = keepInFlight(engine, IN_FLIGHT, describe, (it) => ended.push(it));
+  // Runs that began together would stay in step, and a fault would find them all at the same point.
+  const loads = [];
+  while (loads.push(keepInFlight(engine, 1, describe, (it) => ended.push(it))) < IN_FLIGHT)
+    await sleep(CALL_MS / IN_FLIGHT);
   const isAtWork = async () => (await provider.history()).effects.some((it) => it.worker === worker.name);
   for (let fault = 0; fault < count; fault++) {
     await waitUntil(`${worker.name} to make a call`, isAtWork, { intervalMs: 100 });
     await sleep(CALL_MS * (2 + 2 * spread(fault)));
     worker = await replace(worker);
   }
-  await load.stop();
+  await Promise.all(loads.map((load) => load.stop()));
   return ended;
 }
 

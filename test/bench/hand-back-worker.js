@@ -1,0 +1,35 @@
+// Notes when it hands each run back, and when it first does new work for each. It tells all that once it has drained.
+import { defineEffect, Worker } from 'handback/worker';
+import { until } from '../support/until.js';
+import { nowMs } from './figures.js';
+import { perform, say, settings } from './workload/step.js';
+
+const [firstStepAt, letGoAt] = [{}, {}];
+const noteStep = (runId) => void (firstStepAt[runId] ??= nowMs());
+
+const effect = defineEffect({
+  name: 'bench.call',
+  perform(step, { runId }) {
+    noteStep(runId);
+    return perform(step);
+  },
+});
+
+const worker = new Worker({
+  address: settings.address,
+  concurrency: settings.concurrency,
+  runs: {
+    async bench(run, { steps }) {
+      run.signal.addEventListener('abort', () => (letGoAt[run.id] = nowMs()));
+      for (const step of steps) {
+        await run.step(`plan ${step.key}`, () => noteStep(run.id));
+        await run.effect(step.key, effect, step);
+      }
+    },
+  },
+});
+const stopped = worker.run();
+await until('the worker to register', () => worker.id);
+say('ready');
+await stopped;
+console.log(JSON.stringify({ msg: 'drained', firstStepAt, letGoAt }));

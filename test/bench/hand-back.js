@@ -1,0 +1,54 @@
+// Rolls deploys under load. Each replacement is a new process, so its code is as cold as after a real deploy.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { benchmark, count, report, target } from './command.js';
+import { median, percentile } from './figures.js';
+import * as handback from './workload/handback.js';
+import { startProvider, startScript } from './workload/provider.js';
+import { EFFECTS_PER_RUN, keepInFlight } from './workload/runs.js';
+import { hasEsdb } from './workload/trials.js';
+
+const TARGET_P99_MS = 20;
+/** Calls of many lengths, so that a drain's hand-backs do not all come at one instant. */
+const describe = (step, number) => ({ delayMs: 20 + (((number * EFFECTS_PER_RUN + step) * 37) % 80) });
+
+const { deploys, runs, warmup, ...output } = benchmark("From a hand-back to the replacement's first step for that run.")
+  .option('--deploys <count>', 'how often the worker is replaced', count, 60)
+  .option('--runs <count>', 'in flight', count, 16)
+  .option('--warmup <seconds>', 'before the first deploy', count, 3)
+  .parse()
+  .opts();
+
+const gapsBetween = (old, replacement) =>
+  Object.entries(old.letGoAt)
+    .filter(([runId]) => runId in replacement.firstStepAt)
+    .map(([runId, at]) => replacement.firstStepAt[runId] - at);
+
+await report(output, async () => {
+  const provider = await startProvider();
+  const engine = await handback.start({ provider, onEsdb: hasEsdb });
+  const settings = { address: engine.plane.address, providerPort: provider.port, concurrency: runs };
+  const startWorker = () => startScript(new URL('hand-back-worker.js', import.meta.url), settings);
+  const retire = (worker) => worker.stop().then(() => worker.waitForLog('drained'));
+
+  let [worker, completed] = [await startWorker(), 0];
+  const load = keepInFlight(engine, runs, describe, () => completed++);
+  await sleep(warmup * 1000);
+  const lives = [];
+  for (let deploy = 0; deploy < deploys; deploy++) {
+    const replacement = await startWorker();
+    lives.push(await retire(worker));
+    worker = replacement;
+  }
+  await load.stop();
+  lives.push(await retire(worker));
+  await provider.mustHaveApplied(completed * EFFECTS_PER_RUN);
+  await engine.stop();
+
+  const gapsMs = lives.slice(1).flatMap((replacement, index) => gapsBetween(lives[index], replacement));
+  if (gapsMs.length === 0) throw new Error('No run was handed back. Give it more deploys.');
+  const [p50Ms, p99Ms, maxMs] = [median(gapsMs), percentile(gapsMs, 0.99), percentile(gapsMs, 1)];
+  return {
+    handBack: [{ store: hasEsdb ? 'EventStoreDB' : 'SQLite', deploys, handBacks: gapsMs.length, p50Ms, p99Ms, maxMs }],
+    targets: [target('p99Ms', p99Ms, `under ${TARGET_P99_MS}`, p99Ms < TARGET_P99_MS)],
+  };
+});
