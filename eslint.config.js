@@ -37,6 +37,7 @@ const MAY_IMPORT = {
   ],
   'apps/cli': [
     'runtime',
+    'domain',
     'event-log',
     'engine',
     'protocol',

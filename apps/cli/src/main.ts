@@ -15,6 +15,7 @@ import { events } from './commands/events.js';
 import { explain } from './commands/explain.js';
 import { exportEvents } from './commands/export.js';
 import { gate } from './commands/gate.js';
+import { keys } from './commands/keys.js';
 import { migrate } from './commands/migrate.js';
 import { owners } from './commands/owners.js';
 import { rebuild } from './commands/rebuild.js';
@@ -39,7 +40,7 @@ const COMMANDS = {
   'Deploys:': [workers, drain, deploys, gate, drill],
   'When a person is needed:': [attention, unknown, resolve, release, dismiss],
   'What happened:': [explain, effects, owners, rejections],
-  'The log:': [events, replay, exportEvents, verify, rebuild],
+  'The log:': [events, replay, exportEvents, verify, rebuild, keys],
   'The embedded store:': [backup, restore, migrate],
 };
 

@@ -28,6 +28,7 @@ import { Metrics } from './observability/metrics.js';
 import { NotableEvents } from './observability/notable-events.js';
 import { Tracing } from './observability/tracing.js';
 import { Webhook } from './observability/webhook.js';
+import { Keyring } from './pools/keyring.js';
 import { Payloads } from './pools/payloads.js';
 import { Pools } from './pools/pools.js';
 import { Setup } from './setup.js';
@@ -71,6 +72,7 @@ export class AppModule {
       providers: [
         { provide: Setup, useValue: setup },
         { provide: Log, useValue: log },
+        { provide: Keyring, useValue: setup.config.keyring },
         { provide: BlobStore, useValue: new BlobStore(setup.eventLog) },
         { provide: Gateway, useValue: new Gateway(gatewayProviders(setup.config), systemRuntime) },
       ],

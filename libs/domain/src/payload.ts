@@ -1,11 +1,68 @@
+import type { PoolEvent } from './events.js';
+import { Refusal } from './refusal.js';
+
 /**
  * A user's JSON value in its envelope. The rules never look inside: they compare digests, and add up `bytes`,
- * the size of the value's JSON text.
+ * the size of the value's JSON text. `keyRef` names the key that encrypted it, as `id:fingerprint`.
  */
-export type Payload = { json: unknown; bytes: number } | { blob: string; bytes: number };
+export type Payload =
+  | { json: unknown; bytes: number }
+  | { encrypted: string; keyRef: string; bytes: number }
+  | { blob: string; keyRef?: string; bytes: number };
 
 /** An error as a worker or the rules describe it. */
 export interface Failure {
   code?: string;
   message: string;
+}
+
+/** The forms that a command's digest may have been stored in: in clear, and encrypted by each key that is listed. */
+export interface DigestAliases {
+  aliases?: () => string[];
+}
+
+const ENCRYPTED_DIGEST = /^enc:([\w.-]+:[0-9a-f]{16}):([\w-]+)$/;
+
+export const encryptedDigest = (keyRef: string, base64url: string): string => `enc:${keyRef}:${base64url}`;
+
+/** Nothing for a digest that is in clear. */
+export function partsOfDigest(digest: string): { keyRef: string; base64url: string } | undefined {
+  const match = ENCRYPTED_DIGEST.exec(digest);
+  return match ? { keyRef: match[1]!, base64url: match[2]! } : undefined;
+}
+
+/** A key is known by its fingerprint. Its id is a label for people, and may be changed. */
+export function partsOfKeyRef(keyRef: string): { id: string; fingerprint: string } {
+  const [id = '', fingerprint = ''] = keyRef.split(':');
+  return { id, fingerprint };
+}
+
+export function keyMissing(keyRef: string): Refusal {
+  const { id, fingerprint } = partsOfKeyRef(keyRef);
+  return new Refusal(
+    'KEY_MISSING',
+    `This was encrypted with the key "${id}" (fingerprint ${fingerprint}), and the config file lacks that key or ` +
+      `has another under its id. Nothing is lost: list it under encryption.keys, and restart the control plane.`,
+  );
+}
+
+/** @throws KEY_MISSING when it cannot tell, which must not pass for other input. */
+export function isSameDigest(stored: string, digest: string, { aliases }: DigestAliases): boolean {
+  if (stored === digest) return true;
+  const forms = aliases?.() ?? [];
+  const parts = partsOfDigest(stored);
+  if (!parts) return forms.includes(stored);
+  const { fingerprint } = partsOfKeyRef(parts.keyRef);
+  const form = forms.map(partsOfDigest).find((it) => it && partsOfKeyRef(it.keyRef).fingerprint === fingerprint);
+  if (!form) throw keyMissing(parts.keyRef);
+  return form.base64url === parts.base64url;
+}
+
+/** The keys that are needed to read all of an event. */
+export function keyRefsOf(event: PoolEvent): string[] {
+  const fields = Object.entries((event.type === 'EffectIntended' ? event.effect : event) ?? {}) as [string, unknown][];
+  const refs = fields.map(([name, value]) =>
+    /digest$/i.test(name) ? partsOfDigest(String(value))?.keyRef : (Object(value) as { keyRef?: string }).keyRef,
+  );
+  return [...new Set(refs.filter((ref) => ref !== undefined))];
 }

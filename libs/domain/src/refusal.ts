@@ -18,6 +18,7 @@ export type RefusalCode =
   | 'EFFECT_NOT_UNKNOWN'
   | 'WRONG_ATTEMPT'
   | 'ATTEMPT_CLOSED'
+  | 'KEY_MISSING'
   | 'SESSION_BUSY'
   | 'SESSION_NOT_HELD';
 

@@ -5,7 +5,7 @@ import type { Failure, Payload } from './payload.js';
 export type RunEnd = 'COMPLETED' | 'FAILED' | 'CANCELLED';
 export type RunState = 'PENDING' | 'RUNNING' | 'WAITING' | 'PARKED' | 'QUARANTINED' | RunEnd;
 export type ClaimEnd = 'handed-back' | 'deadline' | 'worker-lost' | 'cancelled' | 'restored' | 'completed' | 'failed';
-export type HoldReason = 'input-changed' | 'quarantined' | 'restored';
+export type HoldReason = 'input-changed' | 'quarantined' | 'restored' | 'unreadable';
 export type WaitKind = 'sleep' | 'signal';
 
 export interface Claim {

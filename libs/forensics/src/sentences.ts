@@ -20,6 +20,7 @@ const REVOCATIONS: Record<Exclude<Of<'ClaimEnded'>['reason'], 'handed-back'>, st
 
 const HOLDS: Record<HoldReason, string> = {
   'input-changed': 'it asked for a call that it had already made, with other input',
+  unreadable: 'one of its payloads was damaged, or its key was missing',
   quarantined: 'too many workers in a row were lost while they held it',
   restored: 'it was unfinished in the backup that was restored',
 };

@@ -25,7 +25,8 @@ export interface ApprovalAnswer {
 
 export const approvalsAmong = (waits: OpenWait[]): Approval[] =>
   waits
-    .filter(({ name }) => name.startsWith(APPROVAL_PREFIX))
+    // Nobody may be asked to approve a call that they cannot see.
+    .filter(({ name, unreadable }) => name.startsWith(APPROVAL_PREFIX) && unreadable === undefined)
     .map(({ runId, name, details, until }) => {
       const { tool, input } = Object(details) as Pick<Approval, 'tool' | 'input'>;
       return { runId, name, tool, input, expiresAt: until === undefined ? undefined : new Date(until) };

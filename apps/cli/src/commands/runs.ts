@@ -70,6 +70,7 @@ async function show(runId: string, options: Options): Promise<void> {
       version: run.version,
       failures: run.failures > 0 ? `${run.failures} of ${run.maxAttempts} allowed` : undefined,
       crashes: run.crashes || undefined,
+      unreadable: run.unreadable,
       input: preview(run.input),
       checkpoint: preview(run.checkpoint),
       output: preview(run.output),

@@ -12,7 +12,9 @@ import {
 } from '#domain';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
+import { Keyring } from '../pools/keyring.js';
 import { Payloads } from '../pools/payloads.js';
+import { holdIfUnreadable, refuseAsHeld } from '../pools/unreadable.js';
 import {
   BeginWaitDto,
   ClaimRunsDto,
@@ -29,15 +31,21 @@ import { claimView, nothing, waitView } from './views.js';
 /** Runs as the workers that hold them see them. */
 @Controller()
 export class ClaimsController {
-  constructor(private readonly payloads: Payloads) {}
+  constructor(
+    private readonly payloads: Payloads,
+    private readonly keyring: Keyring,
+  ) {}
 
   @Operation('ClaimRuns', ClaimRunsDto)
   async claim(request: ClaimRunsDto, { writer, caller }: Call) {
     const granted = await writer.claim(request, caller, request.waitMs);
-    // The claims are committed, so their worker must hear of them whatever the load.
-    return this.payloads.unpack(writer.name, (open) => ({ claims: granted.map((it) => claimView(it, open)) }), {
-      mayRefuse: false,
-    });
+    const claims = await this.payloads.unpackEach(
+      writer.name,
+      granted,
+      (it, open) => claimView(it, open, (digest) => this.keyring.reveal(writer.name, it.runId, digest)),
+      ({ runId, token }, error) => holdIfUnreadable(writer, runId, error, token),
+    );
+    return { claims };
   }
 
   @Operation('RecordStep', RecordStepDto)
@@ -49,11 +57,10 @@ export class ClaimsController {
 
   @Operation('SaveCheckpoint', SaveCheckpointDto)
   checkpoint({ runId, token, data: value, sequence }: SaveCheckpointDto, { writer, caller }: Call) {
-    return this.payloads.pack(writer.name, value, 'data', (data) =>
-      writer
-        .execute(saveCheckpoint, { runId, token, data, digest: digestOf(value), sequence }, caller.actor)
-        .then(nothing),
-    );
+    return this.payloads.pack(writer.name, value, 'data', (data) => {
+      const { digest } = this.keyring.conceal(writer.name, runId, digestOf(value));
+      return writer.execute(saveCheckpoint, { runId, token, data, digest, sequence }, caller.actor).then(nothing);
+    });
   }
 
   @Operation('BeginWait', BeginWaitDto)
@@ -61,7 +68,11 @@ export class ClaimsController {
     const wait = await this.payloads.pack(writer.name, request.details, 'details', (details) =>
       writer.execute(beginWait, { ...request, details }, caller.actor),
     );
-    return this.payloads.unpack(writer.name, (open) => waitView(wait, open));
+    try {
+      return await this.payloads.unpack(writer.name, (open) => waitView(wait, open));
+    } catch (error) {
+      return refuseAsHeld(writer, request.runId, error);
+    }
   }
 
   @Operation('HandBack', HandBackDto)

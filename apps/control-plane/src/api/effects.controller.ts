@@ -12,8 +12,10 @@ import {
 import { Gateway } from '#fence/gateway';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
-import { openIfInline, Payloads } from '../pools/payloads.js';
+import { Keyring } from '../pools/keyring.js';
+import { Payloads } from '../pools/payloads.js';
 import { Pools } from '../pools/pools.js';
+import { holdIfUnreadable, refuseAsHeld } from '../pools/unreadable.js';
 import { PollDto } from './claims.dto.js';
 import { EffectDto } from './common.dto.js';
 import {
@@ -31,13 +33,25 @@ export class EffectsController {
   constructor(
     private readonly pools: Pools,
     private readonly payloads: Payloads,
+    private readonly keyring: Keyring,
     private readonly gateway: Gateway,
   ) {}
 
   @Operation('IntendEffect', IntendEffectDto)
-  async intend(request: IntendEffectDto, { writer, caller }: Call) {
+  async intend(request: IntendEffectDto, call: Call) {
+    const { writer } = call;
+    try {
+      const intent = await this.recordIntent(request, call);
+      return await this.payloads.unpack(writer.name, (open) => intentView(intent, open));
+    } catch (error) {
+      return refuseAsHeld(writer, request.runId, error);
+    }
+  }
+
+  private recordIntent(request: IntendEffectDto, { writer, caller }: Call) {
     const gateway = request.gateway && this.gateway.provider(request.gateway).name;
-    const intent = await this.payloads.pack(writer.name, request.input, 'input', (input) => {
+    return this.payloads.pack(writer.name, request.input, 'input', (input) => {
+      const { digest, aliases } = this.keyring.conceal(writer.name, request.runId, digestOf(request.input));
       // Spelt out, because spreading an instance of a class costs more than the rule itself.
       const command = {
         runId: request.runId,
@@ -56,13 +70,13 @@ export class EffectsController {
         provider: request.provider,
         manualCheck: request.manualCheck,
         expiresAt: msOf(request.expiresAt),
-        inputDigest: digestOf(request.input),
+        inputDigest: digest,
+        aliases,
         input,
         gateway,
-      } satisfies Record<keyof IntendEffectDto | 'inputDigest', unknown>;
+      } satisfies Record<keyof IntendEffectDto | 'inputDigest' | 'aliases', unknown>;
       return writer.execute(intendEffect, command, caller.actor);
     });
-    return this.payloads.unpack(writer.name, (open) => intentView(intent, open));
   }
 
   @Operation('ReportOutcome', ReportOutcomeDto)
@@ -93,10 +107,13 @@ export class EffectsController {
 
   @Operation('ClaimLookups', PollDto)
   async claimLookups({ workerId, max = 1, waitMs = 0 }: PollDto, { writer, caller }: Call) {
-    const questions = await this.pools.reconcilerOf(writer).claimLookups(workerId, max, caller, waitMs);
-    return this.payloads.unpack(writer.name, (open) => ({ lookups: questions.map((it) => lookupView(it, open)) }), {
-      mayRefuse: false,
+    const reconciler = this.pools.reconcilerOf(writer);
+    const questions = await reconciler.claimLookups(workerId, max, caller, waitMs);
+    const lookups = await this.payloads.unpackEach(writer.name, questions, lookupView, async (question, error) => {
+      const message = await holdIfUnreadable(writer, question.runId, error);
+      reconciler.answerLookup(question.lookupId, { status: 'inconclusive', error: { message } });
     });
+    return { lookups };
   }
 
   @Operation('AnswerLookup', AnswerLookupDto)
@@ -115,7 +132,7 @@ export class EffectsController {
       const copy = { ...live, attempts: [...live.attempts], evidence: [...live.evidence] };
       return [copy, this.whileUnknown(pool, live, context.now)] as const;
     });
-    return this.payloads.unpack(writer.name, (open) => ({ ...effectView(effect, open), ...whileUnknown }));
+    return this.payloads.show(writer.name, (open) => ({ ...effectView(effect, open), ...whileUnknown }));
   }
 
   @Operation('ListEffects', ListEffectsDto)
@@ -123,7 +140,10 @@ export class EffectsController {
     const { readModel } = await writer.projections();
     const { items, next } = await readModel.effects({ ...query, from: msOf(query.from), until: msOf(query.until) });
     return writer.read((pool, { now }) => ({
-      items: items.map((effect) => ({ ...effectView(effect, openIfInline), ...this.whileUnknown(pool, effect, now) })),
+      items: items.map((effect) => ({
+        ...this.payloads.list(writer.name, (open) => effectView(effect, open)),
+        ...this.whileUnknown(pool, effect, now),
+      })),
       next,
     }));
   }

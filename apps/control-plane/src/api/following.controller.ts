@@ -2,6 +2,7 @@ import { Controller } from '@nestjs/common';
 import { findRun, reportProgress, type Progress, type Run } from '#domain';
 import { readEvents } from '#projections';
 import { Operation, type Call } from '../calls/operation.js';
+import { Keyring } from '../pools/keyring.js';
 import { Payloads } from '../pools/payloads.js';
 import type { PoolWriter } from '../pools/pools.js';
 import { AwaitProgressDto, ListWaitsDto, ReportProgressDto } from './following.dto.js';
@@ -15,12 +16,17 @@ const REPORTS_PER_PAGE = 1000;
 /** What a run tells the people who follow it: how far it has got, and what it needs from them. */
 @Controller()
 export class FollowingController {
-  constructor(private readonly payloads: Payloads) {}
+  constructor(
+    private readonly payloads: Payloads,
+    private readonly keyring: Keyring,
+  ) {}
 
   @Operation('ReportProgress', ReportProgressDto)
   report(request: ReportProgressDto, { writer, caller }: Call) {
+    // The SDK makes a report's id from the digest of its value.
+    const { digest: id, aliases } = this.keyring.conceal(writer.name, request.runId, request.id);
     return this.payloads.pack(writer.name, request.value, 'value', (value) =>
-      writer.execute(reportProgress, { ...request, value }, caller.actor).then(nothing),
+      writer.execute(reportProgress, { ...request, id, aliases, value }, caller.actor).then(nothing),
     );
   }
 
@@ -44,10 +50,10 @@ export class FollowingController {
       const runs = query.runId === undefined ? pool.runs.values() : [findRun(pool, query.runId, context)];
       return pageOfWaits(pool, runs, context.now, query);
     });
-    return this.payloads.unpack(writer.name, (open) => ({
-      items: items.map(({ runId, wait }) => openWaitView(runId, wait, open)),
-      next,
-    }));
+    const views = items.map(({ runId, wait }) =>
+      this.payloads.show(writer.name, (open) => openWaitView(runId, wait, open)),
+    );
+    return { items: await Promise.all(views), next };
   }
 
   /** From the writer's memory or, once that has forgotten the run, from the log. */

@@ -3,7 +3,8 @@ import { cancelRun, findRun, releaseRun, sendSignal, submitRun, type Run } from 
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
 import { Tracing } from '../observability/tracing.js';
-import { openIfInline, Payloads } from '../pools/payloads.js';
+import { Keyring } from '../pools/keyring.js';
+import { Payloads } from '../pools/payloads.js';
 import { RunDto } from './common.dto.js';
 import { AwaitRunDto, CancelRunDto, ListRunsDto, ReleaseRunDto, SendSignalDto, SubmitRunDto } from './runs.dto.js';
 import { nothing, runView } from './views.js';
@@ -15,6 +16,7 @@ const hasEnded = (run: Run) => run.end !== undefined;
 export class RunsController {
   constructor(
     private readonly payloads: Payloads,
+    private readonly keyring: Keyring,
     private readonly tracing: Tracing,
   ) {}
 
@@ -22,18 +24,19 @@ export class RunsController {
   submit(request: SubmitRunDto, { writer, caller }: Call) {
     const { runId, type, maxAttempts, retryDelayMs, concurrencyKey } = request;
     return this.payloads.pack(writer.name, request.input, 'input', (input) => {
-      const inputDigest = digestOf(request.input);
+      const { digest: inputDigest, aliases } = this.keyring.conceal(writer.name, runId, digestOf(request.input));
       const trace = this.tracing.newTrace(request.traceparent);
-      const command = { runId, type, input, inputDigest, maxAttempts, retryDelayMs, concurrencyKey, trace };
+      const command = { runId, type, input, inputDigest, aliases, maxAttempts, retryDelayMs, concurrencyKey, trace };
       return writer.execute(submitRun, command, caller.actor);
     });
   }
 
   @Operation('SendSignal', SendSignalDto)
   signal(request: SendSignalDto, { writer, caller }: Call) {
-    return this.payloads.pack(writer.name, request.value, 'value', (value) =>
-      writer.execute(sendSignal, { ...request, value, digest: digestOf(request.value) }, caller.actor).then(nothing),
-    );
+    return this.payloads.pack(writer.name, request.value, 'value', (value) => {
+      const digests = this.keyring.conceal(writer.name, request.runId, digestOf(request.value));
+      return writer.execute(sendSignal, { ...request, value, ...digests }, caller.actor).then(nothing);
+    });
   }
 
   @Operation('CancelRun', CancelRunDto)
@@ -52,7 +55,7 @@ export class RunsController {
       const live = findRun(pool, runId, context);
       return { ...live, open: [...live.open] };
     });
-    return this.payloads.unpack(writer.name, (open) => runView(run, open));
+    return this.payloads.show(writer.name, (open) => runView(run, open));
   }
 
   @Operation('AwaitRun', AwaitRunDto)
@@ -65,6 +68,6 @@ export class RunsController {
   async list(query: ListRunsDto, { writer }: Call) {
     const { readModel } = await writer.projections();
     const { items, next } = await readModel.runs(query);
-    return { items: items.map((run) => runView(run, openIfInline)), next };
+    return { items: items.map((run) => this.payloads.list(writer.name, (open) => runView(run, open))), next };
   }
 }

@@ -123,7 +123,8 @@ export function runView(run: Run, open: Open): wire.Run {
   };
 }
 
-export function claimView(granted: Granted, open: Open): wire.Claim {
+/** Workers compare digests, and ids that are made of them, with their own. `reveal` gives them as they were sent. */
+export function claimView(granted: Granted, open: Open, reveal: (stored: string) => string): wire.Claim {
   const { runId, type, token, version, failures } = granted;
   return {
     runId,
@@ -144,7 +145,7 @@ export function claimView(granted: Granted, open: Open): wire.Claim {
         key,
         attempt,
         state,
-        inputDigest,
+        inputDigest: reveal(inputDigest),
         result: open(result),
         resultError,
         providerId,
@@ -153,7 +154,7 @@ export function claimView(granted: Granted, open: Open): wire.Claim {
       };
     }),
     waits: granted.waits.map((wait) => waitView(wait, open)),
-    progressIds: granted.progressIds ?? [],
+    progressIds: granted.progressIds?.map(reveal) ?? [],
     traceparent: granted.trace && claimSpan(granted.trace.span, token),
   };
 }

@@ -75,6 +75,8 @@ export const PROBLEMS = {
   PROJECTIONS_FAILED: BROKEN,
   BLOB_MISSING: BROKEN,
   BLOB_DAMAGED: BROKEN,
+  PAYLOAD_DAMAGED: BROKEN,
+  KEY_MISSING: BROKEN,
   INTERNAL: BROKEN,
 } satisfies Record<string, Kind> & Record<RefusalCode | Unavailable['code'] | ProjectionFailure, Kind>;
 

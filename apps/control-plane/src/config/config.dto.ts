@@ -17,6 +17,7 @@ import {
   Satisfies,
 } from '../validation/fields.js';
 import { isObject } from '../validation/shape.js';
+import { EncryptionDto } from './encryption.js';
 import { WebhookDto } from './webhook.js';
 
 const isScalar = (value: unknown) => ['string', 'number', 'boolean'].includes(typeof value);
@@ -107,6 +108,7 @@ export class ConfigDto implements Settings {
   @IsOptional() @IsInteger(10, 60_000) replicaBeatMs = DEFAULT_SETTINGS.replicaBeatMs;
   @IsOptional() @IsInteger(MIN_RETENTION_MS, 36_500 * DAY_MS) retentionMs?: number;
   @IsOptional() @IsMapOf(ActorDto) actors = new Map<string, ActorDto>();
+  @IsOptional() @IsObjectOf(EncryptionDto) encryption?: EncryptionDto;
   @IsOptional() @IsMapOf(ProviderDto) providers = new Map<string, ProviderDto>();
   @IsOptional() @IsObjectOf(WebhookDto) webhook?: WebhookDto;
 }

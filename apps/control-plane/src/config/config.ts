@@ -1,12 +1,15 @@
 import { readFile } from 'node:fs/promises';
+import { dirname } from 'node:path';
 import { LineCounter, parseDocument } from 'yaml';
 import type { Settings } from '#engine';
 import { HandbackError, toFailure } from '#protocol';
 import { templateProblem, type HttpLookup } from '#providers';
 import type { Actor } from '../access/actor.js';
 import { readActors } from '../access/read-actors.js';
+import type { Keyring } from '../pools/keyring.js';
 import { isObject, Shape } from '../validation/shape.js';
 import { ConfigDto, type LookupDto, type ProviderDto } from './config.dto.js';
+import { readKeyring } from './encryption.js';
 import { resolveHeaders } from './variables.js';
 import { resolveWebhook, type WebhookDto } from './webhook.js';
 
@@ -14,6 +17,7 @@ export interface Config {
   settings: Settings;
   /** By the SHA-256 of an access token. With none, anyone may do anything. */
   actors: Map<string, Actor>;
+  keyring: Keyring;
   /** Their headers have the environment's values filled in. */
   providers: Map<string, ProviderDto>;
   /** By effect type. Their headers hold credentials. */
@@ -25,11 +29,12 @@ export interface Config {
 export async function readConfig(path: string | undefined): Promise<Config> {
   try {
     const text = path === undefined ? '' : new TextDecoder('utf-8', { fatal: true }).decode(await readFile(path));
-    const { providers, actors, webhook, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
+    const { providers, actors, webhook, encryption, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
     for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
     checkGuards(providers);
     return {
       settings,
+      keyring: await readKeyring(encryption, dirname(path ?? '')),
       actors: readActors(actors, path),
       providers,
       lookups: lookupsOf(providers),

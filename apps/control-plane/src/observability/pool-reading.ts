@@ -33,6 +33,7 @@ export function readPool(pool: Pool, surroundings: Surroundings) {
     'no-worker': 0,
     'no-worker-for-version': 0,
     'input-changed': 0,
+    unreadable: 0,
     quarantined: 0,
     restored: 0,
   };

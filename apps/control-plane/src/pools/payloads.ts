@@ -3,10 +3,14 @@ import type { Payload, Receipt } from '#domain';
 import { Unavailable } from '#engine';
 import { BlobStore } from '#event-log';
 import { payloadText, toFailure } from '#protocol';
+import { Keyring } from './keyring.js';
+import { whyUnreadable } from './unreadable.js';
 
 /** Gives the value in an envelope. */
 export type Open = (payload: Payload | undefined) => unknown;
 
+type Blob = Extract<Payload, { blob: string }>;
+type Shown = { unreadable?: string };
 type Use<Packed, Answer> = (packed: Packed) => Promise<Answer>;
 
 export interface Reported {
@@ -18,8 +22,10 @@ export interface Reported {
 const MAX_INLINE_BYTES = 16 * 1024;
 const MAX_BYTES_IN_FLIGHT = 64 * 2 ** 20;
 
-/** For lists, which leave large payloads out. */
-export const openIfInline: Open = (payload) => (payload && 'json' in payload ? payload.json : undefined);
+const withoutPayloads = <V>(view: (open: Open) => V, error: unknown): V => ({
+  ...view(() => undefined),
+  unreadable: whyUnreadable(error),
+});
 
 /** A success stays a success when its result cannot be stored. */
 function resultText({ result, resultError }: Reported): { text?: string; resultError?: string } {
@@ -43,7 +49,10 @@ export function storableResult(reported: Reported): Reported {
 export class Payloads {
   private bytesInFlight = 0;
 
-  constructor(private readonly blobs: BlobStore) {}
+  constructor(
+    private readonly blobs: BlobStore,
+    private readonly keyring: Keyring,
+  ) {}
 
   /** `what` names the value in an error. */
   pack<A>(pool: string, value: unknown, what: string, use: Use<Payload | undefined, A>): Promise<A> {
@@ -57,20 +66,73 @@ export class Payloads {
     return this.packText(pool, value, text, false, (result) => use({ result, resultError, providerId }));
   }
 
-  /** Makes a view that holds payloads. `view` runs a second time, later, if some of them are blobs. */
+  /**
+   * Makes a view that holds payloads. `view` runs a second time, later, if some of them are blobs.
+   *
+   * @throws what `whyUnreadable` knows, among others.
+   */
   unpack<V>(pool: string, view: (open: Open) => V, { mayRefuse = true } = {}): V | Promise<V> {
-    const sizes = new Map<string, number>();
+    const blobs = new Map<string, Blob>();
     const draft = view((payload) => {
-      if (payload && 'blob' in payload) sizes.set(payload.blob, payload.bytes);
-      return openIfInline(payload);
+      if (payload && 'blob' in payload) blobs.set(payload.blob, payload);
+      return this.openIfInline(pool, payload);
     });
-    if (sizes.size === 0) return draft;
-    const bytes = [...sizes.values()].reduce((sum, size) => sum + size);
+    if (blobs.size === 0) return draft;
+    const bytes = [...blobs.values()].reduce((sum, blob) => sum + blob.bytes, 0);
     return this.holding(bytes, mayRefuse, async () => {
       const values = new Map<string, unknown>();
-      for (const blob of sizes.keys()) values.set(blob, JSON.parse(await this.blobs.get(pool, blob)));
-      return view((payload) => (payload && 'blob' in payload ? values.get(payload.blob) : openIfInline(payload)));
+      for (const [id, blob] of blobs) values.set(id, await this.openBlob(pool, blob));
+      return view((it) => (it && 'blob' in it ? values.get(it.blob) : this.openIfInline(pool, it)));
     });
+  }
+
+  /** Unpacks work that is already given to a worker, whatever the load. What fails goes to `drop`, and is left out. */
+  async unpackEach<Item, V>(
+    pool: string,
+    items: Item[],
+    view: (item: Item, open: Open) => V,
+    drop: (item: Item, error: unknown) => Promise<unknown>,
+  ): Promise<V[]> {
+    const views: V[] = [];
+    for (const item of items) {
+      try {
+        const unpacked = this.unpack(pool, (open) => view(item, open), { mayRefuse: false });
+        views.push(unpacked instanceof Promise ? await unpacked : unpacked);
+      } catch (error) {
+        await drop(item, error);
+      }
+    }
+    return views;
+  }
+
+  /** If a payload cannot be read, the view has none, and says why: an operator must still see the rest. */
+  async show<V extends Shown>(pool: string, view: (open: Open) => V): Promise<V> {
+    try {
+      return await this.unpack(pool, view);
+    } catch (error) {
+      return withoutPayloads(view, error);
+    }
+  }
+
+  /** As `show`, for lists, which leave large payloads out. */
+  list<V extends Shown>(pool: string, view: (open: Open) => V): V {
+    try {
+      return view((payload) => this.openIfInline(pool, payload));
+    } catch (error) {
+      return withoutPayloads(view, error);
+    }
+  }
+
+  private openIfInline(pool: string, payload: Payload | undefined): unknown {
+    if (!payload || 'json' in payload) return payload?.json;
+    if (!('encrypted' in payload)) return undefined;
+    return JSON.parse(this.keyring.find(payload.keyRef).decrypt(pool, payload.encrypted));
+  }
+
+  private async openBlob(pool: string, { blob, keyRef }: Blob): Promise<unknown> {
+    const key = keyRef === undefined ? undefined : this.keyring.find(keyRef);
+    const text = await this.blobs.get(pool, blob);
+    return JSON.parse(key ? key.decrypt(pool, text) : text);
   }
 
   private packText<A>(
@@ -82,8 +144,12 @@ export class Payloads {
   ): Promise<A> {
     if (text === undefined) return use(undefined);
     const bytes = Buffer.byteLength(text);
-    if (bytes <= MAX_INLINE_BYTES) return use({ json, bytes });
-    return this.holding(bytes, mayRefuse, () => this.blobs.put(pool, text)).then((blob) => use({ blob, bytes }));
+    const key = this.keyring.current;
+    if (bytes <= MAX_INLINE_BYTES) {
+      return use(key ? { encrypted: key.encrypt(pool, text), keyRef: key.ref, bytes } : { json, bytes });
+    }
+    const put = () => this.blobs.put(pool, key ? key.encrypt(pool, text) : text);
+    return this.holding(bytes, mayRefuse, put).then((blob) => use({ blob, ...(key && { keyRef: key.ref }), bytes }));
   }
 
   private async holding<A>(bytes: number, mayRefuse: boolean, work: () => Promise<A>): Promise<A> {

@@ -47,7 +47,7 @@ export class Pools implements OnApplicationShutdown {
         snapshots: new SnapshotFiles(join(dataDir, 'snapshots')),
         openReadModel: (pool) => this.projections.open(pool),
         onWriter: (writer) => {
-          const lookups = lookupsFor(writer.name, config, payloads);
+          const lookups = lookupsFor(writer, config, payloads);
           this.reconcilers.set(writer, new Reconciler(writer, { runtime, logger, limits, lookups }));
           this.newWriters.next(writer);
         },

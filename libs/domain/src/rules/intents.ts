@@ -1,14 +1,14 @@
 import type { Context, Decides } from '../decide.js';
 import { isTerminal, type Effect, type EffectKind, type EffectState, type Policy, type Receipt } from '../effect.js';
 import { groundsForRetry, hasExpired } from '../grounds.js';
-import type { Failure, Payload } from '../payload.js';
+import { isSameDigest, type DigestAliases, type Failure, type Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal } from '../refusal.js';
 import { mustAccept, mustBeFreeToGoOn, mustHaveRoom, ownedRun, type OwnedRun, type UnderClaim } from './find.js';
 import { mustBeAbleToMutate } from './sessions.js';
 import { aboutLastAttempt, judge, recordEvidence } from './verdict.js';
 
-export interface IntendEffect extends UnderClaim, Partial<Policy> {
+export interface IntendEffect extends UnderClaim, DigestAliases, Partial<Policy> {
   name: string;
   type: string;
   kind?: EffectKind;
@@ -74,8 +74,9 @@ export function* intendEffect(pool: Pool, command: IntendEffect, context: Contex
   return { ...statusOf(effect), dispatch, timeoutMs, expiresAt };
 }
 
-function* mustBeTheSame(run: OwnedRun, effect: Effect, { name, type, inputDigest }: IntendEffect): Decides {
-  if (effect.type === type && effect.inputDigest === inputDigest) return;
+function* mustBeTheSame(run: OwnedRun, effect: Effect, command: IntendEffect): Decides {
+  const { name, type, inputDigest } = command;
+  if (effect.type === type && isSameDigest(effect.inputDigest, inputDigest, command)) return;
   const detail =
     `Effect "${name}" was first intended with another type or input. Deploy code that asks for the same call, ` +
     `computing the input inside a step if it can vary, then release the run; or cancel it.`;

@@ -1,6 +1,6 @@
 import type { Context, Decides } from '../decide.js';
 import type { RunSubmitted } from '../events.js';
-import type { Failure, Payload } from '../payload.js';
+import { isSameDigest, type DigestAliases, type Failure, type Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal } from '../refusal.js';
 import type { Run, RunState } from '../run.js';
@@ -8,7 +8,7 @@ import { closeAttempts, quiesceIfDone, revokeClaim } from './claims.js';
 import { endedAs, findRun, mustBeFreeToGoOn, mustHaveNoCallInFlight, ownedRun, type UnderClaim } from './find.js';
 import { judge } from './verdict.js';
 
-export type SubmitRun = Omit<RunSubmitted, 'type' | 'runType'> & { type: string };
+export type SubmitRun = Omit<RunSubmitted, 'type' | 'runType'> & DigestAliases & { type: string };
 
 const MAX_RETRY_DELAY_MS = 5 * 60_000;
 
@@ -27,7 +27,7 @@ export function* submitRun(pool: Pool, command: SubmitRun, { archive }: Context)
       concurrencyKey,
       trace,
     };
-  } else if (known.type !== runType || known.inputDigest !== inputDigest) {
+  } else if (known.type !== runType || !isSameDigest(known.inputDigest, inputDigest, command)) {
     throw new Refusal(
       'RUN_ID_TAKEN',
       `Run ${runId} was submitted with another type or input. Use a new id for new work.`,

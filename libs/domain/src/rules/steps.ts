@@ -1,6 +1,6 @@
 import type { Context, Decides } from '../decide.js';
 import type { Step } from '../journal.js';
-import type { Payload } from '../payload.js';
+import type { DigestAliases, Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { mustHaveRoom, ownedRun, type UnderClaim } from './find.js';
 
@@ -32,13 +32,13 @@ export function* saveCheckpoint(
 /** The first report with an id stands. It is no sign of health, so it does not clear the count of crashes. */
 export function* reportProgress(
   pool: Pool,
-  command: UnderClaim & { id: string; value?: Payload },
+  command: UnderClaim & DigestAliases & { id: string; value?: Payload },
   context: Context,
 ): Decides {
   const run = ownedRun(pool, command, context);
   const { runId, token, id, value } = command;
   const { progress } = pool.journals.get(runId)!;
-  if (progress.has(id)) return;
+  if (progress.has(id) || command.aliases?.().some((alias) => progress.has(alias))) return;
   mustHaveRoom(run);
   yield { type: 'ProgressReported', runId, token, progressId: id, index: progress.size + 1, value };
 }

@@ -1,6 +1,6 @@
 import type { Context, Decides } from '../decide.js';
 import type { Wait } from '../journal.js';
-import type { Payload } from '../payload.js';
+import { isSameDigest, type DigestAliases, type Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal } from '../refusal.js';
 import { waitId, type Run, type WaitKind } from '../run.js';
@@ -28,14 +28,15 @@ export function* beginWait(
 /** A signal is single-use: the first value under a name stands, whether or not the run waits for it yet. */
 export function* sendSignal(
   pool: Pool,
-  { runId, name, value, digest }: { runId: string; name: string; value?: Payload; digest: string },
+  command: DigestAliases & { runId: string; name: string; value?: Payload; digest: string },
   context: Context,
 ): Decides {
+  const { runId, name, value, digest } = command;
   const run = findRun(pool, runId, context);
   const journal = pool.journals.get(runId);
   const wait = journal?.waits.get(waitId('signal', name));
   const sent = journal ? wait?.digest : context.archive.signal(runId, name);
-  if (sent === digest) return;
+  if (sent && isSameDigest(sent, digest, command)) return;
   if (sent)
     throw new Refusal('SIGNAL_ALREADY_SENT', `Run ${runId} already has another value for "${name}", which stands.`);
   if (run.end) throw new Refusal('RUN_ENDED', `Run ${runId} is ${run.end}, so the signal was not recorded.`);

@@ -243,7 +243,11 @@ export interface Effect {
   attempts: Attempt[];
   evidence: Evidence[];
   policy?: Policy | undefined;
-  session?: string | undefined;
+  session?:
+    | string
+    | undefined;
+  /** Why its payloads are left out, if they cannot be read. */
+  unreadable?: string | undefined;
 }
 
 export interface Attempt {

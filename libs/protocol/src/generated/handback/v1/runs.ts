@@ -166,7 +166,11 @@ export interface OpenWait {
   runId: string;
   name: string;
   details?: unknown | undefined;
-  until?: string | undefined;
+  until?:
+    | string
+    | undefined;
+  /** Why its payloads are left out, if they cannot be read. */
+  unreadable?: string | undefined;
 }
 
 export interface ListWaitsResponse {
@@ -351,7 +355,11 @@ export interface Run {
     | string
     | undefined;
   /** Why it is PARKED or QUARANTINED. */
-  hold?: string | undefined;
+  hold?:
+    | string
+    | undefined;
+  /** Why its payloads are left out, if they cannot be read. */
+  unreadable?: string | undefined;
 }
 
 export interface ListRunsRequest {

@@ -1,0 +1,69 @@
+import type { Command } from 'commander';
+import { keyRefsOf, partsOfKeyRef, type Recorded } from '#domain';
+import { apiCommand, type ApiOptions } from '../api-options.js';
+import { fileOption, readEvents } from '../event-source.js';
+import { CliError } from '../exit.js';
+import { examples } from '../help.js';
+import { print, printJson, table } from '../output.js';
+
+interface Options extends ApiOptions {
+  file?: string;
+}
+
+interface Use {
+  events: number;
+  lastAt: number;
+  unfinished: Set<string>;
+}
+
+const RUN_ENDS = new Set(['RunCompleted', 'RunFailed', 'RunCancelled']);
+
+export function keys(program: Command): void {
+  apiCommand(program, 'keys')
+    .summary("list the encryption keys that a pool's log needs")
+    .description("List the keys that encrypted a pool's payloads. It reads the whole log, and needs no key itself.")
+    .addOption(fileOption())
+    .addHelpText('after', examples('handback keys', 'handback keys --file pool.jsonl --json'))
+    .action(run);
+}
+
+async function run(options: Options): Promise<void> {
+  const uses = new Map<string, Use>();
+  await readEvents(options, (event) => note(uses, event));
+  const items = [...uses].map(([keyRef, { events, lastAt, unfinished }]) => ({
+    ...partsOfKeyRef(keyRef),
+    events,
+    unfinishedRuns: unfinished.size,
+    lastUsedAt: new Date(lastAt).toISOString(),
+  }));
+  if (options.json) return printJson({ items });
+  if (items.length === 0) return print('No payload in this log is encrypted.');
+  print(
+    table(items, {
+      KEY: (it) => it.id,
+      FINGERPRINT: (it) => it.fingerprint,
+      EVENTS: (it) => it.events,
+      'UNFINISHED RUNS': (it) => it.unfinishedRuns,
+      'LAST USED': (it) => it.lastUsedAt,
+    }),
+  );
+}
+
+const isEmptied = (field: unknown) => Object.keys(Object(field) as object).join() === 'bytes';
+
+function note(uses: Map<string, Use>, event: Recorded): void {
+  if (!('runId' in event)) return;
+  // The list would come out short, and a key that is still needed might be thrown away.
+  if (Object.values(event).some(isEmptied)) {
+    throw new CliError('FORBIDDEN', "These events were read without their payloads. Use an operator's token.");
+  }
+  for (const keyRef of keyRefsOf(event)) {
+    const use = uses.get(keyRef) ?? { events: 0, lastAt: 0, unfinished: new Set() };
+    uses.set(keyRef, use);
+    use.events++;
+    use.lastAt = event.at;
+    // What is learnt of an effect can come after its run has ended.
+    if (!('key' in event) || event.type === 'EffectIntended') use.unfinished.add(event.runId);
+  }
+  if (RUN_ENDS.has(event.type)) for (const { unfinished } of uses.values()) unfinished.delete(event.runId);
+}
