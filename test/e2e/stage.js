@@ -5,15 +5,21 @@ import { startControlPlane } from '../support/control-plane.js';
 import { waitUntil } from '../support/processes.js';
 import { startProvider } from '../support/provider.js';
 import { startTcpProxy } from '../support/tcp-proxy.js';
+import { verifyPool } from '../support/verify.js';
 import { startWorker } from '../support/workers.js';
 
 /**
  * Returns `test(title, async (stage) => …)`, whose tests run concurrently against one control plane. Each has a pool
- * and a provider of its own.
+ * and a provider of its own, and ends with the checker.
  */
 export function shareControlPlane(options) {
   let started;
-  return (title, test) => it.concurrent(title, async () => play(await (started ??= startControlPlane(options)), test));
+  const thenVerify = (test) => async (stage) => {
+    await test(stage);
+    await verifyPool(stage.pool, await stage.events());
+  };
+  return (title, test) =>
+    it.concurrent(title, async () => play(await (started ??= startControlPlane(options)), thenVerify(test)));
 }
 
 /** A test that kills, fills or configures its control plane. `options` can be a function of the provider. */
@@ -24,7 +30,7 @@ export function testAlone(title, options, test) {
     try {
       await play(controlPlane, test, provider);
     } finally {
-      await controlPlane.kill();
+      await controlPlane.verify();
     }
   });
 }

@@ -26,7 +26,7 @@ export async function startControlPlane({ ready = true, ...options } = {}) {
     [controlPlane.httpPort, controlPlane.grpcPort] = [await freePort(), await freePort()];
     try {
       await controlPlane.start({ ready });
-      if (globalThis.afterAll) beforeCleanUp(() => controlPlane.kill().then(() => verifyStore(controlPlane)));
+      if (globalThis.afterAll) beforeCleanUp(() => controlPlane.verify());
       return controlPlane;
     } catch (error) {
       if (triesLeft === 0 || !/PORT_IN_USE|EADDRINUSE/.test(controlPlane.process.stderr)) throw error;
@@ -37,6 +37,8 @@ export async function startControlPlane({ ready = true, ...options } = {}) {
 class ControlPlane {
   /** The latest `serve`: see `processes.js`. */
   process;
+  /** For a test that ruins, moves or ends the store. */
+  isStoreGone = false;
   #earlierLogs = [];
   #args;
   #env;
@@ -60,6 +62,12 @@ class ControlPlane {
       this.#args.push('--config', file);
     }
     this.#args.push(...args);
+  }
+
+  /** Ends it, and runs the checker over its store. */
+  async verify() {
+    await this.kill();
+    if (!this.isStoreGone) await verifyStore(this);
   }
 
   /** For HTTP and `--url`. */

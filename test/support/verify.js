@@ -1,34 +1,28 @@
-import { Checker, describeBreach } from '#drill/checker';
-import { LogUnavailable, openEventLog, StoreError } from '#event-log';
+import { describeBreach, verifyEvents } from '#drill/checker';
+import { History, openEventLog } from '#event-log';
 
-/**
- * Runs the checker over every pool of a store, and throws at the first broken promise. Resolves with the number of
- * events, or with nothing if the store cannot be read, as when the test has ruined it or ended its server.
- */
+/** Runs the checker over every pool of a store. It throws at the first broken promise, and if it cannot read. */
 export async function verifyStore({ store, dataDir, namespace }) {
-  let log;
+  const log = await openEventLog({ store: store ?? undefined, dataDir, namespace });
   try {
-    log = await openEventLog({ store: store ?? undefined, dataDir, namespace });
-    let events = 0;
     for await (const page of log.read('pools', 0)) {
-      for (const line of page.events) events += await verifyPool(log, JSON.parse(line).pool);
+      for (const { pool } of page.events.map((line) => JSON.parse(line))) await verifyPool(pool, eventsIn(log, pool));
     }
-    return events;
-  } catch (error) {
-    if (error instanceof LogUnavailable || error instanceof StoreError) return undefined;
-    throw error;
   } finally {
-    await log?.close();
+    await log.close();
   }
 }
 
-async function verifyPool(log, pool) {
-  const checker = new Checker();
-  for await (const { from, events } of log.read(`pool-${pool}`, 0)) {
-    events.forEach((line, index) => {
-      const breach = checker.check({ ...JSON.parse(line), revision: from + index });
-      if (breach) throw new Error(`Pool ${pool}: ${describeBreach(breach)}\n${line}`);
-    });
+export async function verifyPool(pool, events) {
+  const { broken } = await verifyEvents(events);
+  if (broken) throw new Error(`Pool ${pool}: ${describeBreach(broken)}\n${JSON.stringify(broken.event)}`);
+}
+
+async function* eventsIn(log, pool) {
+  for await (const { from, events } of new History(log, pool).read(0)) {
+    for (const [index, line] of events.entries()) {
+      const event = JSON.parse(line);
+      yield { ...event, revision: event.kept ?? from + index };
+    }
   }
-  return checker.verdict().events;
 }
