@@ -12,6 +12,7 @@ import {
   standingOf,
   type ClaimRuns,
   type Context,
+  type Decides,
   type Decision,
   type Granted,
   type Pool,
@@ -44,6 +45,11 @@ const TRUST_MEMORY_FOR = 4;
 
 /** A deposed writer must not answer these from memory, even as the repeat of an earlier answer, so they always append. */
 const PERMITS_DISPATCH = new Set<unknown>([intendEffect, grantPermit, admitRequest]);
+
+// eslint-disable-next-line require-yield -- a read is a rule with no events
+function* look<A>(pool: Pool, view: (pool: Pool, context: Context) => A, context: Context): Decides<A> {
+  return view(pool, context);
+}
 
 /**
  * The one writer of a pool. It decides each command at once, against state that is ahead of the log, and holds back
@@ -128,24 +134,19 @@ export class Writer<R extends ReadModel = ReadModel> {
 
   /** The command is decided before this returns, so commands take effect in the order of the calls. */
   execute<C, A>(rule: Rule<C, A>, command: C, actor: string): Promise<A> {
-    return new Promise((resolve) => {
+    try {
       this.admit(rule);
       const decision = this.decide(rule, command, actor);
       if (PERMITS_DISPATCH.has(rule)) this.commit.confirm();
-      resolve(this.answer(decision));
-    });
+      return this.answer(decision);
+    } catch (error) {
+      return Promise.reject(error as Error);
+    }
   }
 
   /** Reads the live state now, and answers once what it saw is committed. `view` must copy what can still change. */
   read<A>(view: (pool: Pool, context: Context) => A): Promise<A> {
-    return this.execute(
-      // eslint-disable-next-line require-yield -- a read is a rule with no events
-      function* (pool, _command, context) {
-        return view(pool, context);
-      },
-      undefined,
-      SYSTEM,
-    );
+    return this.execute(look<A>, view, SYSTEM);
   }
 
   /** The projections, once they show every command that has been acknowledged, and the number of those events. */

@@ -21,7 +21,7 @@ export const isName = (value: unknown): value is string => typeof value === 'str
 export function Satisfies(expected: string, test: (value: unknown) => boolean, traits: FieldTraits): PropertyDecorator {
   return ValidateBy({
     name: 'satisfies',
-    constraints: [Object.assign(new FieldTraits(), traits)],
+    constraints: [Object.assign(new FieldTraits(), traits, { test })],
     validator: {
       validate: test,
       defaultMessage: (about) => `$property ${about?.value === undefined ? 'is missing. It ' : ''}must be ${expected}`,

@@ -1,10 +1,11 @@
-import { getMetadataStorage, validateSync, ValidationTypes, type ValidationArguments } from 'class-validator';
+import { getMetadataStorage, validateSync } from 'class-validator';
 import { HandbackError } from '#protocol';
 
 export type Class<T> = new () => T;
 
 /** What our own decorators know of a field beyond its check. They pass it to class-validator as their constraint. */
 export class FieldTraits {
+  test?: (value: unknown) => boolean;
   /** JSON Schema keywords. */
   schema?: { type?: string; [keyword: string]: unknown };
   /** `null` is a value, and not a way to leave the field out. */
@@ -17,7 +18,7 @@ export class FieldTraits {
 export interface Field extends FieldTraits {
   name: string;
   isOptional: boolean;
-  checks: ((value: unknown, object: object) => unknown)[];
+  tests: ((value: unknown) => boolean)[];
 }
 
 export const invalid = (message: string): HandbackError => new HandbackError('INVALID_REQUEST', message);
@@ -35,25 +36,20 @@ export const isObject = (value: unknown): value is Record<string, unknown> =>
  */
 export class Shape<T extends object> {
   readonly fields = new Map<string, Field>();
+  /** Those that must be looked at even when they are left out. */
+  private readonly needed: Field[];
 
   constructor(private readonly type: Class<T>) {
-    const storage = getMetadataStorage();
-    for (const metadata of storage.getTargetValidationMetadatas(type, '', false, false)) {
-      const { propertyName: property, constraints, constraintCls } = metadata;
-      const field = this.fields.get(property) ?? { name: property, isOptional: false, checks: [] };
-      this.fields.set(property, field);
+    for (const metadata of getMetadataStorage().getTargetValidationMetadatas(type, '', false, false)) {
+      const { propertyName: name, constraints } = metadata;
+      const field = this.fields.get(name) ?? { ...new FieldTraits(), name, isOptional: false, tests: [] };
+      this.fields.set(name, field);
+      const traits: unknown = constraints?.[0];
       if (metadata.name === 'isOptional') field.isOptional = true;
-      else if (metadata.type !== ValidationTypes.CUSTOM_VALIDATION || metadata.each) {
-        throw new Error(`${type.name}.${property} has a decorator that Shape would ignore. Use one from fields.ts.`);
-      }
-      if (constraints?.[0] instanceof FieldTraits) Object.assign(field, constraints[0]);
-      for (const { instance } of storage.getTargetValidatorConstraints(constraintCls)) {
-        field.checks.push((value, object) => {
-          const about: ValidationArguments = { value, object, property, constraints, targetName: type.name };
-          return instance.validate(value, about);
-        });
-      }
+      else if (traits instanceof FieldTraits) Object.assign(field, traits).tests.push(traits.test!);
+      else throw new Error(`${type.name}.${name} has a decorator that Shape would ignore. Use one from fields.ts.`);
     }
+    this.needed = [...this.fields.values()].filter(({ isOptional, makeDefault }) => !isOptional || makeDefault);
   }
 
   /** It leaves `input` as it is, and copies no payload. `path` is where `input` lies. @throws INVALID_REQUEST */
@@ -61,22 +57,26 @@ export class Shape<T extends object> {
     if (!isObject(input)) throw invalid(`${path || 'The request'} must be an object of named fields.`);
     const prefix = path && `${path}.`;
     const object = new this.type() as Record<string, unknown>;
+    let isValid = true;
+    let toRead: Field[] | undefined;
     for (const name in input) {
       const field = this.fields.get(name);
       if (!field) {
         throw invalid(`${quoted(name, prefix)} is not a field. The fields are: ${[...this.fields.keys()].join(', ')}.`);
       }
-      if (input[name] !== null || field.keepsNull) object[name] = input[name];
+      const value = input[name];
+      if (value === undefined || (value === null && !field.keepsNull)) continue;
+      object[name] = value;
+      for (const test of field.tests) isValid &&= test(value);
+      if (field.read) (toRead ??= []).push(field);
     }
-    for (const field of this.fields.values()) {
-      const value = object[field.name];
-      if (value === undefined && field.isOptional) {
-        if (field.makeDefault) object[field.name] = field.makeDefault();
-        continue;
-      }
-      for (const check of field.checks) if (!check(value, object)) throw explain(object, prefix);
-      if (field.read) object[field.name] = field.read(value as never, prefix + field.name);
+    for (const { name, isOptional, makeDefault } of this.needed) {
+      if (object[name] !== undefined) continue;
+      if (isOptional) object[name] = makeDefault!();
+      else isValid = false;
     }
+    if (!isValid) throw explain(object, prefix);
+    if (toRead) for (const { name, read } of toRead) object[name] = read!(object[name] as never, prefix + name);
     return object as T;
   }
 }
