@@ -13,6 +13,7 @@ WORKDIR /app
 COPY --from=build /app/node_modules node_modules
 COPY --from=build /app/dist dist
 COPY package.json LICENSE ./
+COPY apps/console/public apps/console/public
 COPY libs/protocol/proto libs/protocol/proto
 COPY examples/quickstart examples/quickstart
 RUN ln -s /app/dist/apps/cli/src/main.js /usr/local/bin/handback && install -d -m 700 -o node -g node /data

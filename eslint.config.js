@@ -35,6 +35,7 @@ const MAY_IMPORT = {
     'fence',
     'providers',
   ],
+  'apps/console': ['domain', 'protocol'],
   'apps/cli': [
     'runtime',
     'domain',
@@ -82,7 +83,7 @@ export default defineConfig(
   js.configs.recommended,
   { languageOptions: { globals: globals.node } },
   {
-    files: ['**/*.ts'],
+    files: ['**/*.{ts,tsx}'],
     extends: [ts.configs.recommendedTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { reportOf } from '../../../dist/apps/cli/src/demo/report.js';
+import { launchChromium } from '../../../test/support/chromium.js';
 import { runHandback, startHandback, tempDir, waitUntil } from '../../../test/support/processes.js';
 import { describeWith } from '../../../test/support/programs.js';
 import { failure } from './helpers.js';
@@ -21,7 +22,11 @@ const isGone = (url) =>
     () => true,
   );
 
-it.concurrent("passes with all three cases, and leaves the user's own settings and folders alone", async () => {
+/** One whole run with --keep, which several tests look at before the last of them stops it. */
+let kept;
+const keptDemo = () => (kept ??= startKeptDemo());
+
+async function startKeptDemo() {
   const own = tempDir();
   const env = {
     HANDBACK_STORE: join(own, 'own.db'),
@@ -29,15 +34,27 @@ it.concurrent("passes with all three cases, and leaves the user's own settings a
     HANDBACK_CONFIG: 'none.yaml',
     HANDBACK_POOL: 'own',
   };
-  const { folder, demo } = startDemo(store, env);
-  const { code } = await demo.waitForExit({ timeoutMs: 110_000 });
-  expect([code, demo.describe()]).toEqual([0, expect.stringContaining('PASSED')]);
+  const { folder, demo } = startDemo(['--keep', ...store], env);
+  await demo.waitForLine('the whole deploy', { timeoutMs: 110_000 });
+  return { own, folder, demo };
+}
+
+/** Who sent the interrupted call, why it was UNKNOWN, what settled it, and that the old token was refused. */
+async function expectTheStory(demo, text) {
+  const [, token] = (await demo.waitForLine('old token, ')).match(/old token, (\d+)/);
+  expect(text).toMatch(/sent by worker v1-2/);
+  expect(text).toMatch(/UNKNOWN because .*deadline/);
+  expect(text).toMatch(/lookup .*settled it/);
+  expect(text).toMatch(new RegExp(`old token ${token} was refused`));
+}
+
+it.concurrent('passes with all three cases', async () => {
+  const { demo } = await keptDemo();
+  expect(demo.describe()).toContain('PASSED');
   const [, orders] = demo.stdout.match(/(\d{3,}) of \1 runs completed/);
   for (const kind of ['charges', 'receipts'])
     expect(demo.stdout).toMatch(new RegExp(`${kind} +${orders} +${orders} +0 +0\n`));
   expect(demo.stdout).toMatch(/clean drain +v1-1 .*\n +missed deadline +v1-2 .*\n +SIGKILL +v1-3 /);
-  expect([readdirSync(folder), readdirSync(own)]).toEqual([[], []]);
-  expect(await isGone(await urlIn(demo, 'control plane listens'))).toBe(true);
 });
 
 it.concurrent('fails when the provider gets one charge too many', async () => {
@@ -46,6 +63,38 @@ it.concurrent('fails when the provider gets one charge too many', async () => {
   await fetch(`${await urlIn(demo, 'A provider')}/charges`, { method: 'POST', body });
   expect((await demo.waitForExit({ timeoutMs: 110_000 })).code).toBe(1);
   expect(JSON.parse(demo.stdout)).toMatchObject({ passed: false, provider: [{ duplicates: 1 }, { duplicates: 0 }] });
+});
+
+it('prints a command that explains the interrupted call', async () => {
+  const { demo } = await keptDemo();
+  const args = demo.stdout.match(/handback (explain .*)/)[1].split(' ');
+  const { code, stdout } = await runHandback(args);
+  expect(code).toBe(0);
+  await expectTheStory(demo, stdout);
+});
+
+describeWith('chromium', 'the console of a kept demo', () => {
+  it('tells the same story at the link that was printed', async () => {
+    const { demo } = await keptDemo();
+    const browser = await launchChromium();
+    try {
+      const page = await browser.newPage();
+      await page.goto(await urlIn(demo, 'the interrupted call'));
+      await expectTheStory(demo, await page.locator('.summary').innerText());
+    } finally {
+      await browser.close();
+    }
+  });
+});
+
+it("stays up until Ctrl-C, and leaves the user's own settings and folders alone", async () => {
+  const { own, folder, demo } = await keptDemo();
+  const url = await urlIn(demo, 'control plane listens');
+  expect(await isGone(url)).toBe(false);
+  demo.signalGroup('SIGINT');
+  expect((await demo.waitForExit()).code).toBe(0);
+  expect([readdirSync(folder), readdirSync(own)]).toEqual([[], []]);
+  expect(await isGone(url)).toBe(true);
 });
 
 it('cleans up on Ctrl-C', async () => {

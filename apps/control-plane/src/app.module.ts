@@ -20,6 +20,7 @@ import { GatewayRoute } from './gateway/gateway-route.js';
 import { GatewayController } from './gateway/gateway.controller.js';
 import { gatewayProviders } from './gateway/providers.js';
 import { GrpcServer } from './grpc/grpc-server.js';
+import { ConsoleController } from './http/console.controller.js';
 import { HttpRoutes } from './http/http-routes.js';
 import { ProblemFilter } from './http/problem.filter.js';
 import { StatusController } from './http/status.controller.js';
@@ -45,6 +46,7 @@ import { Setup } from './setup.js';
     GatewayController,
     GuardController,
     StatusController,
+    ConsoleController,
   ],
   providers: [
     Pools,

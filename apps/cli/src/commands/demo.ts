@@ -1,13 +1,15 @@
 import type { Command } from 'commander';
+import { describeKept, whereToLook } from '../demo/kept.js';
 import { withPrivateStore } from '../demo/private-store.js';
 import { describeReport } from '../demo/report.js';
 import { EXIT } from '../exit.js';
 import { examples } from '../help.js';
-import { print, printJson } from '../output.js';
+import { note, print, printJson } from '../output.js';
 import { notBlank } from '../parse.js';
 
 interface Options {
   store?: string;
+  keep?: boolean;
   json?: boolean;
 }
 
@@ -25,18 +27,26 @@ export function demo(program: Command): void {
       'a new SQLite file to keep, or an EventStoreDB to use under a random namespace',
       notBlank,
     )
+    .option('--keep', 'afterwards, leave the control plane and its console up until Ctrl-C')
     .option('--json', 'print the report as JSON, for programs')
-    .addHelpText('after', examples('handback demo', "handback demo --store 'esdb://127.0.0.1:2113?tls=false'"))
+    .addHelpText(
+      'after',
+      examples('handback demo', 'handback demo --keep', "handback demo --store 'esdb://127.0.0.1:2113?tls=false'"),
+    )
     .action(run);
 }
 
 async function run(options: Options): Promise<void> {
   const { rollOut } = await import('../demo/rollout.js');
-  await withPrivateStore('demo', options.store, async (store, signal) => {
-    const { namespace, ...report } = await rollOut(store, signal);
-    if (options.json) printJson(report);
-    else print(describeReport(report));
-    if (!report.passed) process.exitCode = EXIT.error;
-    return namespace;
-  });
+  await withPrivateStore('demo', options.store, (store, signal) =>
+    rollOut(store, signal, async (report, stage) => {
+      const kept = options.keep ? whereToLook(stage) : undefined;
+      if (options.json) printJson({ ...report, kept });
+      else print(describeReport(report), kept ? describeKept(kept) : []);
+      if (!report.passed) process.exitCode = EXIT.error;
+      if (!kept) return;
+      note('', 'The control plane and the v2 workers stay up. Ctrl-C stops them.');
+      await stage.untilStopped();
+    }),
+  );
 }

@@ -33,7 +33,7 @@ async function cleanDrain(stage: Stage, worker: DemoWorker): Promise<string> {
 }
 
 async function missedDeadline(stage: Stage, worker: DemoWorker): Promise<string> {
-  const call = await stage.holdCharge(worker, { applies: true });
+  const call = (stage.interrupted = await stage.holdCharge(worker, { applies: true }));
   worker.child.signal('SIGTERM');
   stage.say(`  ${worker.name} gets SIGTERM. The provider has charged ${call.order}, and will never answer`);
 

@@ -11,8 +11,8 @@ export class Child {
   status?: number | string;
   /** It has been told to stop, so its exit is no surprise. */
   wasSignalled = false;
+  readonly exited: Promise<void>;
   private readonly process: ChildProcess;
-  private readonly exited: Promise<void>;
 
   /** `program` is one of our scripts, or the user's own command, which keeps the user's environment. */
   constructor(

@@ -18,6 +18,7 @@ export class Rig {
   readonly namespace: string;
   readonly folder: string;
   api!: Api;
+  url!: string;
   address!: string;
   private readonly failureCode: string;
   private readonly children: Child[] = [];
@@ -46,6 +47,7 @@ export class Rig {
     const line = await this.until('the control plane to listen', () => lines.find((it) => it.includes('"listening"')));
     const { httpUrl, grpcAddress } = JSON.parse(line) as { httpUrl: string; grpcAddress: string };
     this.api = new Api({ url: httpUrl, pool: DEFAULT_POOL }, this.signal);
+    this.url = httpUrl;
     this.address = grpcAddress;
 
     const isReady = async () => {
@@ -74,6 +76,18 @@ export class Rig {
       if (found) return found;
     }
     throw new CliError(this.failureCode, `Waited ${timeoutMs / 1000}s in vain for ${what}.`);
+  }
+
+  /** Resolves at Ctrl-C, and rejects if the control plane ends first. */
+  async untilStopped(): Promise<void> {
+    const controlPlane = this.children[0]!;
+    await new Promise((resolve) => {
+      if (this.signal.aborted) resolve(undefined);
+      this.signal.addEventListener('abort', resolve);
+      void controlPlane.exited.then(resolve);
+    });
+    if (!this.signal.aborted)
+      throw new CliError(this.failureCode, `The control plane ended with ${controlPlane.status}.`);
   }
 
   async close(): Promise<void> {

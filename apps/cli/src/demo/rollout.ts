@@ -7,8 +7,15 @@ import { RUNS_PER_WORKER, Stage } from './stage.js';
 const OPEN_ORDERS = RUNS_PER_WORKER * (CASES.length + 2);
 const WARM_UP_ORDERS = 40;
 
-/** Replaces each v1 worker with a v2 one, under load. It leaves nothing behind, however it ends. */
-export async function rollOut(store: string | undefined, signal: AbortSignal): Promise<Report & { namespace: string }> {
+/**
+ * Replaces each v1 worker with a v2 one, under load, and resolves with the namespace that it used. The stage stands
+ * until `conclude` is done. It leaves nothing behind, however it ends.
+ */
+export async function rollOut(
+  store: string | undefined,
+  signal: AbortSignal,
+  conclude: (report: Report, stage: Stage) => Promise<void>,
+): Promise<string> {
   const stage = new Stage(signal);
   let load: Load | undefined;
   try {
@@ -39,7 +46,8 @@ export async function rollOut(store: string | undefined, signal: AbortSignal): P
     signal.throwIfAborted();
     if (running.failure) stage.say(running.failure);
     const { orders, completed } = running;
-    return { ...reportOf({ cases, orders, completed, ledger: stage.provider.ledger }), namespace: stage.namespace };
+    await conclude(reportOf({ cases, orders, completed, ledger: stage.provider.ledger }), stage);
+    return stage.namespace;
   } finally {
     load?.close();
     await stage.close();

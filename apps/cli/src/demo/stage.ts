@@ -14,6 +14,8 @@ export const RUNS_PER_WORKER = 8;
 /** All that the demo starts. */
 export class Stage extends Rig {
   readonly provider = new Provider();
+  /** The charge that was cut off by a drain's deadline. */
+  interrupted?: HeldCall;
   private providerUrl!: string;
 
   constructor(signal: AbortSignal) {

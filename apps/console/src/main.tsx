@@ -1,0 +1,50 @@
+import { render } from 'preact';
+import { useEffect, useState } from 'preact/hooks';
+import { DEFAULT_POOL } from '#protocol/methods';
+import { token, whoAmI, type ApiError, type Identity } from './api.js';
+import { useRoute } from './route.js';
+import { Shell } from './shell.js';
+import { SignIn } from './views/sign-in.js';
+
+/** How soon a new pool shows in the switcher. */
+const IDENTITY_MS = 15_000;
+const RETRY_MS = 1500;
+
+function App() {
+  const route = useRoute();
+  const [{ identity, error }, setState] = useState<{ identity?: Identity; error?: ApiError }>({});
+
+  const identify = () =>
+    whoAmI().then(
+      (found) => setState({ identity: found }),
+      (failure: ApiError) =>
+        setState((state) => ({ identity: failure.status === 401 ? undefined : state.identity, error: failure })),
+    );
+  const needsToken = error?.status === 401;
+  useEffect(() => void identify(), []);
+  useEffect(() => {
+    if (needsToken) return undefined;
+    const timer = setTimeout(() => void identify(), error ? RETRY_MS : IDENTITY_MS);
+    return () => clearTimeout(timer);
+  }, [identity, error]);
+
+  if (needsToken) {
+    const signIn = (value: string) => {
+      token.set(value);
+      void identify();
+    };
+    return <SignIn wasRefused={token.get() !== null} onToken={signIn} />;
+  }
+  if (!identity) {
+    return (
+      <main class="alone">
+        <p role="status">{error ? `${error.message} Trying again…` : 'Connecting…'}</p>
+      </main>
+    );
+  }
+  const pool =
+    route.pool ?? (identity.pools.includes(DEFAULT_POOL) ? DEFAULT_POOL : (identity.pools[0] ?? DEFAULT_POOL));
+  return <Shell pool={pool} route={route} identity={identity} onRefused={() => void identify()} />;
+}
+
+render(<App />, document.getElementById('app')!);

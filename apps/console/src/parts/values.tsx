@@ -1,0 +1,52 @@
+import type { Failure } from '#protocol/wire';
+import { useSession } from '../session.js';
+import { dateAndClock, duration, iso, useNow } from '../time.js';
+
+const TONES = {
+  good: ['ACCEPTING', 'SUCCEEDED', 'COMPLETED', 'refused'],
+  busy: ['RUNNING', 'INTENDED', 'QUIESCED', 'RETRYABLE'],
+  warn: ['DRAINING', 'UNKNOWN', 'PARKED', 'unreachable'],
+  bad: ['LOST', 'FAILED', 'QUARANTINED', 'accepted'],
+};
+
+export const toneOf = (state: string): string =>
+  Object.entries(TONES).find(([, all]) => all.includes(state))?.[0] ?? '';
+
+export const Badge = ({ state, tone = toneOf(state) }: { state: string; tone?: string }) => (
+  <span class={`badge ${tone}`}>{state}</span>
+);
+
+export const plural = (count: number, noun: string): string =>
+  `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+
+export const When = ({ time }: { time: string | number }) => (
+  <time dateTime={iso(time)} title={iso(time)}>
+    {dateAndClock(time)}
+  </time>
+);
+
+export const Age = ({ since }: { since: string }) => (
+  <time dateTime={since} title={since}>
+    {duration(useNow() - Date.parse(since))}
+  </time>
+);
+
+/** `bdi` keeps a name that holds direction marks from reordering the words around it. */
+export const Link = ({ view, id, text = id }: { view: 'runs' | 'effects' | 'workers'; id: string; text?: string }) => (
+  <a href={useSession().href(view, id)}>
+    <bdi>{text}</bdi>
+  </a>
+);
+
+export const failureText = (failure?: Failure): string | undefined =>
+  failure && (failure.code ? `${failure.code}: ${failure.message}` : failure.message);
+
+const MOST_SHOWN_CHARACTERS = 20_000;
+
+/** Nothing if it is absent, as it is for a role that may not see payloads. */
+export function payload(value: unknown) {
+  if (value === undefined) return undefined;
+  const text = JSON.stringify(value, null, 2);
+  const hidden = text.length - MOST_SHOWN_CHARACTERS;
+  return <pre>{hidden > 0 ? `${text.slice(0, -hidden)}\n… and ${plural(hidden, 'more character')}` : text}</pre>;
+}

@@ -1,0 +1,155 @@
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { Api, token, type ApiError, type Identity } from './api.js';
+import { Feed } from './feed.js';
+import { Empty, Page } from './parts/layout.js';
+import { hrefOf, type Route } from './route.js';
+import { SessionContext, useLive, useSession, type Session } from './session.js';
+import { dateAndClock } from './time.js';
+import { Timeline } from './timeline/timeline.js';
+import { Attention } from './views/attention.js';
+import { Deploys } from './views/deploys.js';
+import { EffectDetail } from './views/effect.js';
+import { Fleet, WorkerDetail } from './views/fleet.js';
+import { RunDetail, Runs } from './views/runs.js';
+import { Search, SearchBox } from './views/search.js';
+
+const TABS = { fleet: 'Fleet', timeline: 'Timeline', unknown: 'UNKNOWN', runs: 'Runs', deploys: 'Deploys' };
+const MOST_COUNTED = 99;
+
+interface Props {
+  pool: string;
+  route: Route;
+  identity: Identity;
+  /** The token is no longer accepted. */
+  onRefused: () => void;
+}
+
+export function Shell({ pool, route, identity, onRefused }: Props) {
+  const [api, feed] = useMemo(() => {
+    const it = new Api(pool);
+    return [it, new Feed(it)];
+  }, [pool]);
+  const session = useMemo<Session>(() => {
+    const isOperator = identity.roles.includes('operator');
+    return { api, feed, identity, isOperator, href: (...where) => hrefOf(pool, ...where) };
+  }, [api, identity]);
+
+  const [connection, setConnection] = useState<{ heardAt?: number; error?: ApiError }>({});
+  useEffect(() => {
+    setConnection({});
+    return feed.follow((error) => {
+      if (error?.status === 401) onRefused();
+      setConnection(({ heardAt }) => (error ? { heardAt, error } : { heardAt: Date.now() }));
+    });
+  }, [feed]);
+
+  // As after a page load, the keyboard and a screen reader go on from the new view's start.
+  const main = useRef<HTMLElement>(null);
+  const firstRoute = useRef(route);
+  useEffect(() => {
+    if (route === firstRoute.current || document.activeElement?.tagName === 'SELECT') return;
+    main.current?.focus({ preventScroll: true });
+    scrollTo(0, 0);
+  }, [route]);
+
+  const { heardAt, error } = connection;
+  const isRefused = error !== undefined && error.status >= 400 && error.status < 429;
+  const [tone, status] = isRefused
+    ? ['bad', 'Refused']
+    : error
+      ? ['bad', 'Disconnected']
+      : heardAt
+        ? ['good', 'Live']
+        : ['', 'Connecting'];
+  return (
+    <SessionContext.Provider value={session}>
+      <button class="skip" onClick={() => main.current?.focus()}>
+        Skip to content
+      </button>
+      <header class="top">
+        <a class="brand" href={session.href('fleet')}>
+          <img src="console/icon.svg" alt="" width="22" height="22" />
+          Handback
+        </a>
+        <PoolSwitcher view={route.view in TABS ? route.view : 'fleet'} />
+        <Tabs key={pool} current={route.view} />
+        <SearchBox />
+        <span class={`connection ${tone}`} role="status">
+          {status}
+        </span>
+        {token.get() !== null && (
+          <button onClick={signOut} title={`Roles: ${identity.roles.join(', ')}`}>
+            Sign out {identity.actor}
+          </button>
+        )}
+      </header>
+      {error && (
+        <p class="banner" role="alert">
+          {error.message} {!isRefused && 'Trying again.'}{' '}
+          {heardAt && `What you see is from ${dateAndClock(heardAt)} UTC.`}
+        </p>
+      )}
+      <main ref={main} tabIndex={-1} class={error && 'stale'}>
+        {!isRefused && <View key={[pool, route.view, route.id].join('/')} route={route} />}
+      </main>
+    </SessionContext.Provider>
+  );
+}
+
+function signOut(): void {
+  token.forget();
+  location.reload();
+}
+
+function View({ route }: { route: Route }) {
+  const { view, id, parameters } = route;
+  if (view === 'fleet') return <Fleet />;
+  if (view === 'timeline') return <Timeline parameters={parameters} />;
+  if (view === 'unknown') return <Attention />;
+  if (view === 'deploys') return <Deploys />;
+  if (view === 'runs') return id ? <RunDetail runId={id} /> : <Runs state={parameters.get('state') ?? undefined} />;
+  if (view === 'effects' && id) return <EffectDetail effectKey={id} />;
+  if (view === 'workers' && id) return <WorkerDetail workerId={id} />;
+  if (view === 'search' && id) return <Search text={id} />;
+  return (
+    <Page title="No such page">
+      <Empty title="This link leads nowhere">Check that it was copied whole, or choose a view above.</Empty>
+    </Page>
+  );
+}
+
+function PoolSwitcher({ view }: { view: string }) {
+  const { api, identity } = useSession();
+  const pools = [...new Set([...identity.pools, api.pool])].sort();
+  return (
+    <label class="inline">
+      Pool
+      <select value={api.pool} onChange={({ currentTarget }) => (location.hash = hrefOf(currentTarget.value, view))}>
+        {pools.map((name) => (
+          <option key={name}>{name}</option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+function Tabs({ current }: { current: string }) {
+  const { href } = useSession();
+  const { data } = useLive((api) => api.list('ListAttention', {}, MOST_COUNTED));
+  const count = data?.items.length ? `${data.items.length}${data.more ? '+' : ''}` : undefined;
+  return (
+    <nav aria-label="Views">
+      {Object.entries(TABS).map(([view, label]) => (
+        <a key={view} href={href(view)} aria-current={view === current ? 'page' : undefined}>
+          {label}
+          {view === 'unknown' && count && (
+            <span class="count">
+              {count}
+              <span class="unseen"> waiting for a person</span>
+            </span>
+          )}
+        </a>
+      ))}
+    </nav>
+  );
+}

@@ -1,0 +1,177 @@
+import { effectStateAfter } from '#domain/effect';
+import type { Worker } from '#protocol/wire';
+import type { LogEvent, LogWindow, Scope } from './window.js';
+
+/** Without a revision, it is known from a query and not from an event in the window. */
+export interface Moment {
+  at: number;
+  revision?: number;
+}
+
+export interface Span {
+  runId: string;
+  start: Moment;
+  end?: Moment;
+  row: number;
+}
+
+export interface EffectSpan extends Span {
+  key: string;
+  name: string;
+  attempt: number;
+  /** The state that the effect was in after it. */
+  outcome?: string;
+}
+
+export type MarkKind = 'handed-back' | 'taken' | 'refused' | 'alarm';
+
+export interface Lane {
+  workerId: string;
+  worker?: Worker;
+  phases: { state: string; start: Moment }[];
+  claims: (Span & { token: number })[];
+  calls: EffectSpan[];
+  /** From when a call became UNKNOWN until it was settled. */
+  doubts: EffectSpan[];
+  marks: { kind: MarkKind; event: LogEvent; row?: number }[];
+  rows: number;
+}
+
+/** A worker with more runs at once than this has some drawn over others. */
+const MOST_ROWS = 12;
+const BEFORE: Moment = { at: -Infinity };
+
+/** Several events share a millisecond, so the revision decides where there is one. */
+export const hasPassed = ({ at, revision }: Moment, cursor: LogEvent): boolean =>
+  revision === undefined ? at < cursor.at : revision <= cursor.revision;
+
+export const isOpenAt = ({ start, end }: Span, cursor: LogEvent): boolean =>
+  hasPassed(start, cursor) && !(end && hasPassed(end, cursor));
+
+/** Lays a window's events out by worker. It pairs each beginning with its end, and decides nothing. */
+export function lanesOf(window: LogWindow, scope: Scope): Lane[] {
+  const layout = new Layout(window);
+  const begun = new Set(window.events.flatMap((event) => (event.type === 'RunClaimed' ? event.token : [])));
+  for (const claim of [...window.held, ...window.events.filter(endsClaim)]) {
+    if (!begun.has(claim.token)) layout.beginClaim(claim, BEFORE);
+    begun.add(claim.token);
+  }
+  for (const event of window.events) layout.add(event);
+  layout.closeFromQueries();
+
+  const [first, last] = [window.events[0]!.at, window.events.at(-1)!.at];
+  for (const { workerId, registeredAt, stoppedAt } of scope.runId || scope.workerId ? [] : window.workers.values()) {
+    if (Date.parse(registeredAt) <= last && !(stoppedAt && Date.parse(stoppedAt) < first)) layout.lane(workerId);
+  }
+  const age = (lane: Lane) => lane.worker?.registeredAt ?? '';
+  return [...layout.lanes.values()].sort((a, b) => age(a).localeCompare(age(b)));
+}
+
+const endsClaim = (event: LogEvent) =>
+  event.type === 'ClaimEnded' ||
+  event.type === 'RunAttemptFailed' ||
+  event.type === 'RunCompleted' ||
+  event.type === 'RunFailed';
+
+class Layout {
+  readonly lanes = new Map<string, Lane>();
+  private readonly openClaims = new Map<number, Span>();
+  private readonly openEffects = new Map<string, EffectSpan>();
+  private readonly names = new Map<string, string>();
+  /** How many open claims each row of each lane has. */
+  private readonly crowding = new Map<Lane, number[]>();
+
+  constructor(private readonly window: LogWindow) {}
+
+  lane(workerId: string): Lane {
+    let lane = this.lanes.get(workerId);
+    if (!lane) {
+      const worker = this.window.workers.get(workerId);
+      const phases = worker ? phasesOf(worker) : [];
+      lane = { workerId, worker, phases, claims: [], calls: [], doubts: [], marks: [], rows: 1 };
+      this.lanes.set(workerId, lane);
+      this.crowding.set(lane, Array<number>(MOST_ROWS).fill(0));
+    }
+    return lane;
+  }
+
+  beginClaim({ token, runId, workerId }: LogWindow['held'][number], start: Moment): void {
+    const lane = this.lane(workerId);
+    const crowding = this.crowding.get(lane)!;
+    const claim = { token, runId, start, row: crowding.indexOf(Math.min(...crowding)) };
+    crowding[claim.row]!++;
+    lane.rows = Math.max(lane.rows, claim.row + 1);
+    lane.claims.push(claim);
+    this.openClaims.set(token, claim);
+  }
+
+  add(event: LogEvent): void {
+    const outcome = effectStateAfter(event);
+    const open = outcome && 'key' in event ? this.openEffects.get(event.key) : undefined;
+    if (open) {
+      Object.assign(open, { end: event, outcome });
+      this.openEffects.delete(open.key);
+    }
+    if (!('workerId' in event) || !event.workerId) return;
+
+    const lane = this.lane(event.workerId);
+    const phase = lane.phases.find(({ state }) => state === PHASE_AFTER[event.type]);
+    if (phase) phase.start = event;
+    if (event.type === 'RunClaimed') this.beginClaim(event, event);
+    else if (event.type === 'EffectIntended') {
+      if (event.effect) this.names.set(event.key, event.effect.name);
+      lane.calls.push(this.beginEffect(event, this.openClaims.get(event.token)?.row));
+    } else if (event.type === 'EffectUnknown') lane.doubts.push(this.beginEffect(event, open?.row));
+    else if (event.type === 'StaleTokenRejected') lane.marks.push({ kind: 'refused', event });
+    else if (event.type === 'FenceProbed')
+      lane.marks.push({ kind: event.result === 'refused' ? 'refused' : 'alarm', event });
+    else if (endsClaim(event)) this.endClaim(lane, event);
+  }
+
+  closeFromQueries(): void {
+    for (const span of this.openEffects.values()) {
+      const effect = this.window.effects.get(span.key);
+      if (!effect) continue;
+      // `attempts` counts from 0, so this is the one after the span's.
+      const next = effect.attempts[span.attempt];
+      if (next) Object.assign(span, { end: { at: Date.parse(next.at) }, outcome: 'RETRYABLE' });
+      else if (effect.state !== 'INTENDED' && effect.state !== 'UNKNOWN')
+        Object.assign(span, { end: { at: Date.parse(effect.since) }, outcome: effect.state });
+    }
+  }
+
+  private beginEffect(event: LogEvent & { key: string; runId: string; attempt: number }, row = 0): EffectSpan {
+    const { key, runId, attempt } = event;
+    const span = { key, runId, attempt, name: this.names.get(key) ?? 'a call', start: event, row };
+    this.openEffects.set(key, span);
+    return span;
+  }
+
+  private endClaim(lane: Lane, event: LogEvent & { token: number }): void {
+    const claim = this.openClaims.get(event.token);
+    if (!claim) return;
+    claim.end = event;
+    this.openClaims.delete(event.token);
+    this.crowding.get(lane)![claim.row]!--;
+    if (event.type !== 'ClaimEnded') return;
+    lane.marks.push({ kind: event.reason === 'handed-back' ? 'handed-back' : 'taken', event, row: claim.row });
+  }
+}
+
+const PHASE_AFTER: Partial<Record<LogEvent['type'], string>> = {
+  WorkerRegistered: 'ACCEPTING',
+  DrainStarted: 'DRAINING',
+  WorkerQuiesced: 'QUIESCED',
+  WorkerStopped: 'STOPPED',
+  WorkerLost: 'LOST',
+};
+
+function phasesOf({ registeredAt, drain, stoppedAt, lost }: Worker): Lane['phases'] {
+  const times = {
+    ACCEPTING: registeredAt,
+    DRAINING: drain?.drain_started_at,
+    QUIESCED: drain?.quiesced_at,
+    [lost ? 'LOST' : 'STOPPED']: stoppedAt,
+  };
+  return Object.entries(times).flatMap(([state, time]) => (time ? { state, start: { at: Date.parse(time) } } : []));
+}
