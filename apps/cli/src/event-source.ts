@@ -67,22 +67,20 @@ export async function readEvents(
   take: (event: EventAt) => boolean | void,
 ): Promise<void> {
   const { file, pool } = options;
-  let revision = -1;
+  let previous: EventAt | undefined;
   const takeChecked = (value: unknown, line?: number) => {
     try {
-      const event = asEvent(value, revision);
-      revision = event.revision;
-      return take(event);
+      return take((previous = asEvent(value, previous)));
     } catch (error) {
       if (!(error instanceof UnusableEvent)) throw error;
       if (file !== undefined) throw badLine(file, line!, error.message);
-      const which = `Pool ${pool} cannot be read near revision ${revision}`;
-      throw new CliError('INVALID_EVENT', `${which}: ${error.message}. Upgrade this command.`);
+      const which = `Pool ${pool} cannot be read near revision ${previous?.revision ?? 0}`;
+      throw new CliError('INVALID_EVENT', `${which}: ${error.message}. Try again, or upgrade this command.`);
     }
   };
   if (file !== undefined) await readExport(file, takeChecked);
   else for await (const page of pagesOfEvents(new Api(options))) if (page.some((it) => takeChecked(it))) break;
-  if (revision < 0) throw file === undefined ? noEventsIn(pool) : noEventsInFile(file);
+  if (!previous) throw file === undefined ? noEventsIn(pool) : noEventsInFile(file);
 }
 
 /** Not `readline`: newer releases of Node also end a line at U+2028, which JSON leaves as it is. */

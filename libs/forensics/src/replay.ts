@@ -5,15 +5,17 @@ import type { Subject } from './relevant.js';
 /** Its message completes "is not an event:". */
 export class UnusableEvent extends Error {}
 
-/** Checks as much of a value from outside as every reader relies on. Revisions may have gaps, but must rise. */
-export function asEvent(value: unknown, previousRevision: number): EventAt {
-  const { revision, type, at, v } = Object(value) as Record<string, unknown>;
-  if (!Number.isSafeInteger(revision) || typeof type !== 'string' || typeof at !== 'number') {
+/** Checks what every reader relies on. A story told from a log with a line missing could be false. */
+export function asEvent(value: unknown, previous: (EventAt & { kept?: number }) | undefined): EventAt {
+  const { revision, type, at, v } = Object(value) as Partial<EventAt & { v: number }>;
+  if (!Number.isSafeInteger(revision) || typeof type !== 'string' || !Number.isSafeInteger(at)) {
     throw new UnusableEvent('it lacks a revision, a type or a time');
   }
   if (v !== EVENT_FORMAT) throw new UnusableEvent(`its format is not ${EVENT_FORMAT}, which this release reads`);
-  if ((revision as number) <= previousRevision) {
-    throw new UnusableEvent(`its revision does not follow ${previousRevision}, so lines are repeated or out of order`);
+  const expected = previous ? previous.revision + 1 : 0;
+  // Retention leaves gaps, but only after the events that it marks as kept.
+  if (previous?.kept === undefined ? revision !== expected : revision! < expected) {
+    throw new UnusableEvent(`its revision is ${revision} and not ${expected}, so events are missing or out of order`);
   }
   return value as EventAt;
 }

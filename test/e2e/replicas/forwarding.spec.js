@@ -80,6 +80,22 @@ async function expectSuccessThrough(change) {
   expect(submitted.sort()).toEqual(sent.sort());
 }
 
+it('carries a live tail of the log through a hand-over, with no gap and no repeat', async () => {
+  const seen = [];
+  const tailing = (async () => {
+    for (let after = ''; seen.at(-1)?.runId !== 'last';) {
+      const { items, next } = await (await fetch(`${standby.url}/v1/pools/default/events?waitMs=60000${after}`)).json();
+      seen.push(...items);
+      after = `&after=${next}`;
+    }
+  })();
+  await until('the tail to reach the end', () => seen.length === store.lines(STREAM).length);
+  await writer.stop();
+  await standby.transports.http('last');
+  await tailing;
+  expect(seen.map(({ id }) => id)).toEqual(store.lines(STREAM).map((line) => JSON.parse(line).id));
+});
+
 describe('a request to a standby, over HTTP, unary gRPC or the SDK', () => {
   it('succeeds through a hand-over', async () => {
     await expectSuccessThrough(() => writer.stop());

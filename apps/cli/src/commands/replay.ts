@@ -68,7 +68,8 @@ async function run(id: string | undefined, options: Options): Promise<void> {
   const { revision } = replay.last;
   const point = { revision, at: new Date(replay.last.at).toISOString(), events: replay.events };
   const missing = revision + 1 - replay.events;
-  if (missing > 0) note(`${plural(missing, 'earlier event')} are not in ${source}, so their work is not counted.`);
+  if (missing > 0)
+    note(`Retention has removed ${plural(missing, 'earlier event')}. That work is not shown or counted.`);
   if (options.until && stoppedAt === undefined && revision !== lastRevision) {
     note(`There is no event in ${source} after revision ${revision}, which is before --until.`);
   }

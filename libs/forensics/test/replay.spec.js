@@ -1,0 +1,69 @@
+import * as domain from '#domain';
+import { asEvent, deploysOf, Replay } from '#forensics';
+import { randomHistory } from '../../domain/test/random-history.js';
+import { Scenario } from '../../domain/test/scenario.js';
+
+function countsOf(things) {
+  const counts = {};
+  for (const { state, lost } of things.values())
+    counts[lost ? 'LOST' : state] = (counts[lost ? 'LOST' : state] ?? 0) + 1;
+  return counts;
+}
+
+it('counts as a pool that forgets nothing would, while it holds only unfinished work', () => {
+  for (let seed = 1; seed <= 8; seed++) {
+    const { s } = randomHistory(seed, 400);
+    const replay = new Replay();
+    s.lines.forEach((line, revision) => replay.apply({ revision, ...JSON.parse(line) }));
+    const { workers, runs, effects } = s.whole;
+    expect(replay.totals).toEqual({ workers: countsOf(workers), runs: countsOf(runs), effects: countsOf(effects) });
+    const unfinished = [...runs.values()].filter((run) => !domain.isFinished(run));
+    expect(unfinished.length).toBeLessThan(runs.size);
+    expect([...replay.pool.runs.values()]).toEqual(unfinished);
+    expect([...replay.pool.workers.values()].map(({ state }) => state)).not.toContain('STOPPED');
+  }
+});
+
+it('takes a gap in revisions only where retention left it', () => {
+  const at = (revision, more) => ({ revision, type: 'RunResumed', at: 1, v: 1, ...more });
+  expect(asEvent(at(9), at(4, { kept: 4 })).revision).toBe(9);
+  expect(() => asEvent(at(9), at(4))).toThrow('missing or out of order');
+  expect(() => asEvent(at(4), at(4, { kept: 4 }))).toThrow('missing or out of order');
+  expect(() => asEvent(at(1), undefined)).toThrow('missing or out of order');
+});
+
+describe('deploys', () => {
+  const report = (s, query) => deploysOf(s.whole.workers.values(), { unprobed: () => 0, ...query });
+
+  it('are newest first, each with its change from the one before', () => {
+    const s = new Scenario();
+    const [clean, late, killed] = ['v1', 'v2', 'v2', 'v3'].map((version) => ({ workerId: s.worker({ version }) }));
+    s.drain(clean);
+    s.lose(clean);
+    s.after(1000).submit();
+    s.intend(s.claim(late.workerId));
+    s.drain(late, 5000);
+    expect(report(s)[0]).toMatchObject({ version: 'v2', draining: 1, accepting: 1, quiescedAt: undefined });
+    s.after(5000).given(domain.enforceDeadline, late);
+    s.lose(killed);
+    const worse = { unknownCount: 1, missedDeadlines: 1, lost: 1, longestDrainMs: 5000 };
+    expect(report(s)).toMatchObject([
+      {
+        version: 'v2',
+        drains: 1,
+        draining: 0,
+        quiescedAt: s.now,
+        ...worse,
+        trend: { previousVersion: 'v1', ...worse },
+      },
+      { version: 'v1', drains: 1, lost: 0 },
+    ]);
+    expect(report(s, { from: s.now })).toMatchObject([{ version: 'v2', drains: 0, lost: 1 }]);
+  });
+
+  it('never lets a window hide a drain that is under way', () => {
+    const s = new Scenario();
+    s.drain(s.running());
+    expect(report(s, { from: s.now + 1 })).toMatchObject([{ draining: 1 }]);
+  });
+});
