@@ -60,7 +60,8 @@ const LONGEST_PAUSE_MS = 5 * 60_000;
 export class Reconciler {
   private readonly cases = new Map<string, Case>();
   private readonly workers: WorkerLookups;
-  private readonly workerRegistered = new Subject<void>();
+  /** The effect types that each newly registered worker can look up. */
+  private readonly offeredTypes = new Subject<string[]>();
   private readonly stopping = new AbortController();
 
   constructor(
@@ -72,7 +73,7 @@ export class Reconciler {
     const becameUnknown = writer.committed.pipe(
       mergeAll(),
       tap((event) => this.workers.react(event)),
-      tap((event) => event.type === 'WorkerRegistered' && this.workerRegistered.next()),
+      tap((event) => event.type === 'WorkerRegistered' && this.offeredTypes.next(event.lookupTypes)),
       map((event) => (event.type === 'EffectUnknown' ? writer.pool.effects.get(event.key) : undefined)),
       filter((effect) => effect !== undefined),
       finalize(() => this.stop()),
@@ -125,7 +126,8 @@ export class Reconciler {
         subscriber.next(),
       ),
     );
-    return (this.lookupFor(effect) ? timer : merge(timer, this.workerRegistered)).pipe(take(1));
+    const offered = this.offeredTypes.pipe(filter((types) => types.includes(effect.type)));
+    return (this.lookupFor(effect) ? timer : merge(timer, offered)).pipe(take(1));
   }
 
   private ask(it: Case): Observable<unknown> {

@@ -25,7 +25,8 @@ const WORKER_WENT = inconclusive('The worker that was asking went away.');
 export class WorkerLookups {
   private readonly tasks = new Map<string, Task>();
   private readonly unassigned = new SetMap<Task>();
-  private readonly polls = new SetMap<Poll>();
+  private readonly pollsByType = new SetMap<Poll>();
+  private readonly pollsByWorker = new SetMap<Poll>();
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -41,9 +42,9 @@ export class WorkerLookups {
       const task: Task = { question: { ...question, lookupId }, end };
       signal.addEventListener('abort', () => end());
       this.tasks.set(lookupId, task);
-      const poll = [...this.polls.get(question.type)].find(({ worker }) => canLookUp(worker, question.type));
-      if (poll) poll.end([task]);
-      else this.unassigned.add(question.type, task);
+      for (const poll of this.pollsByType.get(question.type))
+        if (canLookUp(poll.worker, question.type)) return poll.end([task]);
+      this.unassigned.add(question.type, task);
     });
 
   /** Gives the worker up to `max` questions, waiting for the first if need be. */
@@ -55,12 +56,14 @@ export class WorkerLookups {
       if (waiting.length > 0 || waitMs === 0) return give(waiting.slice(0, max));
       const end = (tasks: Task[]) => {
         cancelTimer();
-        for (const type of types) this.polls.delete(type, poll);
+        for (const type of types) this.pollsByType.delete(type, poll);
+        this.pollsByWorker.delete(worker.id, poll);
         give(tasks);
       };
       const poll = { worker, caller, end };
       const cancelTimer = caller.waitAtMost(this.runtime, waitMs, () => end([]));
-      for (const type of types) this.polls.add(type, poll);
+      for (const type of types) this.pollsByType.add(type, poll);
+      this.pollsByWorker.add(worker.id, poll);
     });
   }
 
@@ -79,12 +82,12 @@ export class WorkerLookups {
       if (task.workerId === event.workerId && event.type === 'WorkerLost') task.end(WORKER_WENT);
       else if (!task.workerId || task.workerId === event.workerId) task.end();
     }
-    for (const poll of new Set(this.polls.all())) if (poll.worker.id === event.workerId) poll.end([]);
+    for (const poll of this.pollsByWorker.get(event.workerId)) poll.end([]);
   }
 
   stop(): void {
     for (const task of this.tasks.values()) task.end();
-    for (const poll of new Set(this.polls.all())) poll.end([]);
+    for (const poll of this.pollsByWorker.all()) poll.end([]);
   }
 
   private assign(task: Task, workerId: string, caller: Caller): AssignedQuestion {
