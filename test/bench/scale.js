@@ -33,8 +33,8 @@ if (sizes.workers < 10) program.error('--workers is compared with 10, so give at
 
 function targetsOf({ claims: [base, ...grown] = [], drain = [], unknown = [] }) {
   const flat = (row) => {
-    const ratio = round(row.cpuMsPerRun / base.cpuMsPerRun);
-    const what = `cpuMsPerRun: ${row.workers} workers and ${row.waiting} waiting / ${base.workers} and none`;
+    const ratio = round(row.claimP50Ms / base.claimP50Ms);
+    const what = `claimP50Ms: ${row.workers} workers and ${row.waiting} waiting / ${base.workers} and none`;
     return target(what, ratio, `at most ${MOST_GROWTH}`, ratio <= MOST_GROWTH);
   };
   const inTime = ({ workers, quiesced, missedDeadlines }) => {

@@ -43,7 +43,7 @@ async function measure(scene, setting) {
     ...setting,
     claimP50Ms: median(waitsMs),
     claimP99Ms: percentile(waitsMs, 0.99),
-    // Heartbeats cost the same with or without claims, so they are shown apart.
+    // Less the heartbeats, which `idleCores` shows. The difference means little unless the machine has time to spare.
     cpuMsPerRun: round((usedMs - idleCores * tookMs) / waitsMs.length),
     idleCores: round(idleCores),
     serverMiB: memoryMiB(pids),
