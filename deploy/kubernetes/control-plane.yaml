@@ -15,8 +15,8 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: handback }
     spec:
-      # 5 s of preStop, 20 s for the gateway's calls in flight, 10 s for the last spans, and a margin.
-      terminationGracePeriodSeconds: 45
+      # 5 s of preStop, 20 s for the gateway's calls in flight, 2 s for the last spans, and a margin.
+      terminationGracePeriodSeconds: 40
       # Process 1 would ignore a SIGTERM that comes while it starts.
       shareProcessNamespace: true
       # They would be variables named HANDBACK_*, like its own settings.

@@ -17,7 +17,7 @@ const [planePod, workerPod] = [podOf('StatefulSet').spec, podOf('Deployment').sp
 const [[planeContainer], [workerContainer]] = [planePod.containers, workerPod.containers];
 const literalEnv = ({ env }) => Object.fromEntries(env.flatMap(({ name, value }) => (value ? [[name, value]] : [])));
 /** The longest that a control plane takes to stop: the gateway's calls, the last answers, then the last spans. */
-const PLANE_STOP_SECONDS = 20 + 1 + 10;
+const PLANE_STOP_SECONDS = 20 + 1 + 2;
 
 describe('the Kubernetes manifests', () => {
   it('fit the schemas, with no misspelt field', () => {

@@ -48,7 +48,11 @@ function outline(spans, parentId, indent = '') {
 
 async function completeByHttp(runId, traceparent) {
   const api = (path, body) => plane.api('POST', path, body, { pool: runId });
-  await api('/runs', { type: 'job', runId, traceparent });
+  await fetch(`${plane.url}/v1/pools/${runId}/runs`, {
+    method: 'POST',
+    headers: { 'content-type': 'application/json', ...(traceparent && { traceparent }) },
+    body: JSON.stringify({ type: 'job', runId }),
+  });
   const { workerId } = await api('/workers', { name: 'w', runTypes: ['job'] });
   const [claim] = (await api(`/workers/${workerId}/claims`, {})).claims;
   await api(`/runs/${runId}/complete`, { token: claim.token });

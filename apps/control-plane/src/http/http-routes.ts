@@ -45,12 +45,16 @@ export class HttpRoutes implements OnApplicationBootstrap {
 }
 
 /** The fields of the body, the query and the path, as one request. */
-function inputOf({ params: { pool, ...params }, query, body }: Request, { shape }: Served): object {
+function inputOf({ params: { pool, ...params }, query, body, headers }: Request, { shape }: Served): object {
   const fields = new Map(Object.entries(parseBody(body)));
   const fromQuery = Object.entries(query).map(([name, text]) => [name, typed(text, shape.fields.get(name))] as const);
   for (const [name, value] of [...fromQuery, ...Object.entries(params)]) {
     if ((fields.get(name) ?? value) !== value) throw invalid(`${quoted(name)} has two different values. Give it once.`);
     fields.set(name, value);
+  }
+  // An instrumented HTTP client sends this by itself.
+  if (headers.traceparent && shape.fields.has('traceparent') && !fields.has('traceparent')) {
+    fields.set('traceparent', headers.traceparent);
   }
   return Object.fromEntries(fields);
 }

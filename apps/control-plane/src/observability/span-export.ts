@@ -1,5 +1,5 @@
 import { ROOT_CONTEXT, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api';
-import { getStringFromEnv, parseTraceParent, setGlobalErrorHandler } from '@opentelemetry/core';
+import { callWithTimeout, getStringFromEnv, parseTraceParent, setGlobalErrorHandler } from '@opentelemetry/core';
 import { defaultResource, detectResources, envDetector, resourceFromAttributes } from '@opentelemetry/resources';
 import {
   AlwaysOnSampler,
@@ -17,6 +17,9 @@ const EXPORTERS = new Map<string, () => Promise<{ OTLPTraceExporter: new () => S
   ['http/json', () => import('@opentelemetry/exporter-trace-otlp-http')],
   ['grpc', () => import('@opentelemetry/exporter-trace-otlp-grpc')],
 ]);
+
+/** A collector that is down must not draw out a restart. */
+const LAST_SPANS_MS = 2000;
 
 /** The OpenTelemetry SDK, set up by its standard variables, for spans whose ids and times are already known. */
 export class SpanExport {
@@ -73,9 +76,9 @@ export class SpanExport {
     started.end(new Date(endedAt));
   }
 
-  /** Sends what is queued, within the exporter's time limit. */
+  /** Sends what is queued. */
   close(): Promise<void> {
-    return this.provider.shutdown().catch(() => this.onFailure('EXPORT_FAILED'));
+    return callWithTimeout(this.provider.shutdown(), LAST_SPANS_MS).catch(() => this.onFailure('EXPORT_FAILED'));
   }
 }
 
