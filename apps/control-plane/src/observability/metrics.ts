@@ -93,13 +93,11 @@ export class Metrics {
     const timeUp = sleep(systemRuntime, SCRAPE_WAIT_MS, done.signal);
     const inTime = <T>(reading: Promise<T>) => Promise.race([reading.catch(() => {}), timeUp]);
     const readings = await Promise.all(
-      this.pools.writers.map((writer) =>
-        Promise.all([
-          writer.name,
-          inTime(writer.read((pool, { now }) => readPool(pool, this.pools.surroundings(now)))),
-          inTime(this.troubles.get(writer)!.read()),
-        ]),
-      ),
+      this.pools.writers.map(async (writer) => {
+        const reading = inTime(writer.read((pool, { now }) => readPool(pool, this.pools.surroundings(now))));
+        const troubles = inTime(this.troubles.get(writer)!.read());
+        return { pool: writer.name, reading: await reading, troubles: await troubles };
+      }),
     );
     done.abort();
     const { poolGauges: gauges } = this;
@@ -107,7 +105,7 @@ export class Metrics {
     const status = this.pools.engine.status();
     this.ready.set(Number(status.ready));
     for (const { pool } of status.pools) gauges.writable.set({ pool }, 0);
-    for (const [pool, reading, troubles] of readings) {
+    for (const { pool, reading, troubles } of readings) {
       for (const [trouble, at] of Object.entries(troubles ?? {})) gauges.troubles.set({ pool, trouble }, at / 1000);
       if (!reading) continue;
       gauges.writable.set({ pool }, 1);
