@@ -5,10 +5,13 @@ import { DEFAULT_URL } from './api.js';
 import { usageError } from './exit.js';
 import { notBlank, wholeNumber } from './parse.js';
 import { shellWord } from './text.js';
+import { tlsCaOption } from './tls-options.js';
 
 export interface ApiOptions {
   url: string;
   pool: string;
+  accessTokenFile?: string;
+  tlsCa?: string;
   json?: boolean;
 }
 
@@ -19,8 +22,14 @@ export const apiCommand = (program: Command, name: string): Command =>
     .optionsGroup('Common options:')
     .addOption(new Option('--url <url>', "the control plane's HTTP address").env('HANDBACK_URL').default(DEFAULT_URL))
     .addOption(new Option('--pool <name>', 'the pool').env('HANDBACK_POOL').argParser(notBlank).default(DEFAULT_POOL))
+    .addOption(accessTokenFileOption())
+    .addOption(tlsCaOption("the control plane's certificate"))
     .option('--json', 'print JSON, for programs')
     .optionsGroup('Options:');
+
+/** There is no flag for the token itself: other users of the machine can read flags. */
+export const accessTokenFileOption = (): Option =>
+  new Option('--access-token-file <file>', 'a file with the access token (or set HANDBACK_ACCESS_TOKEN)');
 
 export const limitOption = (): Option =>
   new Option('--limit <count>', 'the most items to list').argParser(wholeNumber(1)).default(100);
@@ -40,12 +49,15 @@ export function operatorOf({ operator }: { operator?: string }): string {
 }
 
 /** A command to paste into a shell, which reaches the same control plane and pool. `flags` is taken as it is. */
-export function commandLine({ url, pool }: ApiOptions, name: string, argument?: string, flags = ''): string {
+export function commandLine(options: ApiOptions, name: string, argument?: string, flags = ''): string {
+  const { url, pool, accessTokenFile, tlsCa } = options;
   const words = ['handback', name];
   const looksLikeFlag = argument?.startsWith('-');
   if (argument !== undefined && !looksLikeFlag) words.push(shellWord(argument));
   if (url !== DEFAULT_URL || process.env.HANDBACK_URL) words.push('--url', shellWord(url));
   if (pool !== DEFAULT_POOL || process.env.HANDBACK_POOL) words.push('--pool', shellWord(pool));
+  if (accessTokenFile) words.push('--access-token-file', shellWord(accessTokenFile));
+  if (tlsCa && tlsCa !== process.env.HANDBACK_TLS_CA) words.push('--tls-ca', shellWord(tlsCa));
   if (flags) words.push(flags);
   if (looksLikeFlag) words.push('--', shellWord(argument!));
   return words.join(' ');

@@ -4,6 +4,7 @@ import https from 'node:https';
 import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '#protocol';
+import { accessTokenOf, authoritiesOf, authorizationFor } from '#protocol/credentials';
 import { DEFAULT_HTTP_PORT, ROUTES, type Method, type RequestOf, type ResponseOf } from '#protocol/methods';
 import { CliError, usageError } from './exit.js';
 import { note } from './output.js';
@@ -32,10 +33,12 @@ export class Interrupted extends CliError {}
 export class Api {
   readonly url: string;
   private readonly pool: string;
+  readonly #authorization: Record<string, string>;
+  private readonly ca?: Buffer;
   private hasAnswered = false;
 
   constructor(
-    { url, pool }: { url: string; pool: string },
+    { url, pool, accessTokenFile, tlsCa }: { url: string; pool: string; accessTokenFile?: string; tlsCa?: string },
     private readonly signal?: AbortSignal,
   ) {
     const address = url.includes('://') ? url.trim() : `http://${url.trim()}`;
@@ -45,6 +48,8 @@ export class Api {
     }
     this.url = parsed.origin + parsed.pathname.replace(/\/+$/, '');
     this.pool = pool;
+    this.#authorization = authorizationFor(accessTokenOf({ accessTokenFile }));
+    if (parsed.protocol === 'https:') this.ca = authoritiesOf({}, tlsCa);
   }
 
   /** Every command is safe to repeat, so a control plane that has answered once is waited for. A wrong URL is not. */
@@ -106,7 +111,8 @@ export class Api {
       const request = (base.protocol === 'https:' ? https : http).request(base, {
         method,
         path: base.pathname.replace(/\/$/, '') + path,
-        headers: body === undefined ? {} : { 'content-type': 'application/json' },
+        headers: { ...this.#authorization, ...(body !== undefined && { 'content-type': 'application/json' }) },
+        ca: this.ca,
         signal,
       });
       // Once there is a response, a failure shows in reading it.
@@ -116,6 +122,16 @@ export class Api {
     } catch (error) {
       const { code = '', message } = error as NodeJS.ErrnoException;
       if (code.startsWith('HPE_')) throw this.stranger('something other than HTTP/1.1');
+      if (/CERT|SIGNATURE|EPROTO|ERR_SSL/.test(code)) {
+        const advice = /EPROTO|ERR_SSL/.test(code)
+          ? 'If it serves no TLS, begin --url with http://.'
+          : 'Give --tls-ca the authority that signed its certificate, and --url a name that the certificate has.';
+        throw new CliError('TLS_FAILED', `No TLS connection to ${this.url} (${code}). ${advice}`);
+      }
+      if (code === 'ECONNRESET' && base.protocol === 'http:' && !this.hasAnswered) {
+        const advice = 'If it serves TLS, begin --url with https://.';
+        throw new Interrupted('UNREACHABLE', `No answer from ${this.url} (${code}). ${advice}`);
+      }
       throw new Interrupted(
         'UNREACHABLE',
         `No answer from ${this.url} (${signal.aborted ? `waited ${timeoutMs / 1000}s` : code || message}). ` +

@@ -2,6 +2,7 @@
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
 import { attention } from './commands/attention.js';
+import { accessToken } from './commands/access-token.js';
 import { backup } from './commands/backup.js';
 import { browserGate } from './commands/browser-gate.js';
 import { cancel } from './commands/cancel.js';
@@ -35,7 +36,7 @@ import { exit, fail } from './exit.js';
 
 // A command's file is loaded on every start, so it imports Nest, the drivers and the SDKs only inside its action.
 const COMMANDS = {
-  'Getting started:': [demo, serve, browserGate],
+  'Getting started:': [demo, serve, browserGate, accessToken],
   'Runs:': [submit, runs, signal, cancel],
   'Deploys:': [workers, drain, deploys, gate, drill],
   'When a person is needed:': [attention, unknown, resolve, release, dismiss],

@@ -10,4 +10,6 @@ export abstract class Setup {
   abstract readonly advertise: string;
   /** Made at each start. It shows the other replicas that this is one of them. */
   abstract readonly replicaSecret: string;
+  /** `ca` is what signed the other replicas' certificates. */
+  abstract readonly tls?: { cert: Buffer; key: Buffer; ca?: Buffer };
 }

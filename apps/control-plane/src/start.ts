@@ -4,7 +4,7 @@ import { createServer, type Socket } from 'node:net';
 import { NestFactory } from '@nestjs/core';
 import { describeStore, lockDataDir, openEventLog, type EventLog, type OpenOptions } from '#event-log';
 import { Gateway } from '#fence/gateway';
-import { HandbackError, isLoopback } from '#protocol';
+import { authoritiesOf, HandbackError, isLoopback, readServerTls, type ServerTlsOptions } from '#protocol';
 import { AppModule } from './app.module.js';
 import { readConfig, type Config } from './config/config.js';
 import { GrpcServer } from './grpc/grpc-server.js';
@@ -14,13 +14,15 @@ import { openLog } from './observability/log.js';
 import { Pools } from './pools/pools.js';
 import { Port } from './port.js';
 
-export interface ControlPlaneOptions extends Pick<OpenOptions, 'store' | 'dataDir' | 'namespace'> {
+export interface ControlPlaneOptions extends Pick<OpenOptions, 'store' | 'dataDir' | 'namespace'>, ServerTlsOptions {
   host: string;
   /** 0 picks a free port. */
   httpPort: number;
   grpcPort: number;
   /** The gRPC `host:port` for other replicas. Default: `host`, or this machine's name if that is every interface. */
   advertise?: string;
+  /** The path of the authority that signed the other replicas' certificates. Default: Node's authorities. */
+  tlsCa?: string;
   /** The path of the config file. */
   config?: string;
   /** One of pino's. Default `info`. */
@@ -63,6 +65,8 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   const log = openLog(options.logLevel);
   const config = await readConfig(options.config);
   checkExposure(host, config);
+  const ownTls = readServerTls(options);
+  const tls = ownTls && { ...ownTls, ca: authoritiesOf({}, options.tlsCa) };
   const lock = lockDataDir(dataDir);
   closers.push(() => lock.release());
   const eventLog = options.eventLog ?? (await openEventLog({ store, dataDir, namespace }));
@@ -75,11 +79,11 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
   closers.push(() => grpcPort.close(0));
 
   const advertise = options.advertise ?? grpcPort.publicAddress;
-  const adapter = newHttpAdapter();
+  const adapter = newHttpAdapter(ownTls);
   refuseWebPages(adapter.getInstance(), host);
   const replicaSecret = randomUUID();
   const app = await NestFactory.create(
-    AppModule.with({ eventLog, config, dataDir, advertise, replicaSecret }, log),
+    AppModule.with({ eventLog, config, dataDir, advertise, replicaSecret, tls }, log),
     adapter,
     {
       logger: false,
@@ -107,8 +111,10 @@ async function start(options: ControlPlaneOptions, closers: Closer[]): Promise<C
     log.info({}, 'stopped');
   });
   const settled = stopped.catch(() => {});
-  const [httpUrl, grpcAddress] = [`http://${httpPort.address}`, grpcPort.address];
+  const [httpUrl, grpcAddress] = [`${tls ? 'https' : 'http'}://${httpPort.address}`, grpcPort.address];
   log.info({ httpUrl, grpcAddress, host, advertise, store: describeStore(store, dataDir) }, 'listening');
+  if (!tls && !isLoopback(host))
+    log.warn({}, 'access tokens and payloads cross the network in the clear, unless a proxy adds TLS: see --tls-cert');
   const stop = async () => {
     // The gateway records its last answers at whoever writes their pools, so the engine must outlast it.
     pools.engine.retire();

@@ -1,5 +1,14 @@
 import type { Browser, BrowserContext, Page } from 'playwright-core';
-import { DEFAULT_BROWSER_GATE_PORT, DRILL, HandbackError, toFailure } from '#protocol';
+import {
+  accessTokenOf,
+  authorizationFor,
+  DEFAULT_BROWSER_GATE_PORT,
+  DRILL,
+  HandbackError,
+  isAccessRefusal,
+  toFailure,
+  type AccessOptions,
+} from '#protocol';
 import { Interrupted } from '#worker/core';
 
 type Visitor = { session: string } & ({ token: number; hasHistory: boolean } | { key: string });
@@ -19,7 +28,11 @@ export class Connection {
   ) {}
 
   /** @throws Interrupted if the gate is away, or will not have us now */
-  static async open(gate: string | undefined, visitor: Visitor, signal: AbortSignal): Promise<Connection> {
+  static async open(
+    { gate, accessToken }: AccessOptions & { gate?: string },
+    visitor: Visitor,
+    signal: AbortSignal,
+  ): Promise<Connection> {
     const { chromium } = await import('playwright-core').catch((cause: unknown) => {
       throw new HandbackError(
         'MISSING_PACKAGE',
@@ -36,8 +49,9 @@ export class Connection {
     try {
       const request = {
         method: 'POST',
-        headers: { 'content-type': 'application/json' },
+        headers: { 'content-type': 'application/json', ...authorizationFor(accessTokenOf({ accessToken })) },
         body: JSON.stringify(visitor),
+        redirect: 'error' as const,
         signal,
       };
       const response = await fetch(new URL('/tickets', base), request);
@@ -46,6 +60,12 @@ export class Connection {
         detail?: string;
       };
       if (ticket.code === 'SESSION_LOST') throw new HandbackError(ticket.code, ticket.detail!);
+      // Not as the control plane's own refusal, which would make the worker drop the run in silence.
+      if (isAccessRefusal(ticket.code))
+        throw new HandbackError(
+          'GATE_REFUSED',
+          `The browser gate at ${base} answered ${ticket.code}. ${ticket.detail}`,
+        );
       if (!response.ok) throw new Error(ticket.detail);
       const connection = new Connection(
         await chromium.connectOverCDP(new URL(ticket.path, base.replace('http', 'ws')).href),
@@ -56,7 +76,9 @@ export class Connection {
     } catch (cause) {
       if (cause instanceof HandbackError) throw cause;
       const why =
-        cause instanceof TypeError ? 'Check that "handback browser-gate" runs there.' : toFailure(cause).message;
+        cause instanceof TypeError
+          ? `Check that "handback browser-gate" runs there (${toFailure(cause.cause ?? cause).message}).`
+          : toFailure(cause).message;
       throw new Interrupted(`No browser from the gate at ${base}. ${why}`, {
         cause,
       });

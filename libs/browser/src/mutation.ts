@@ -1,4 +1,5 @@
 import type { Page } from 'playwright-core';
+import type { AccessOptions } from '#protocol';
 import {
   defineEffect,
   HandbackError,
@@ -21,7 +22,7 @@ type Policy =
   | 'provider'
   | 'manualCheck';
 
-export interface MutationOptions<Input, Output> extends Pick<EffectDefinition<Input, Output>, Policy> {
+export interface MutationOptions<Input, Output> extends Pick<EffectDefinition<Input, Output>, Policy>, AccessOptions {
   /**
    * Changes something on a site, such as by submitting a form. Whatever it throws, Playwright's timeouts included,
    * means "it may have happened", unless it is `NotApplied` or `Rejected`. Put `key` where `lookup` can read it.
@@ -45,7 +46,7 @@ export const performerOf = <Input, Output>(mutation: Mutation<Input, Output>) =>
 
 /** Describes a change to a site that must not happen twice. */
 export function defineMutation<Input, Output>(options: MutationOptions<Input, Output>): Mutation<Input, Output> {
-  const { perform, lookup, gate, ...policy } = options;
+  const { perform, lookup, gate, accessToken, ...policy } = options;
   if (typeof perform !== 'function')
     throw new HandbackError('INVALID_OPTION', 'defineMutation: "perform" must be a function.');
   const mutation = defineEffect<Input, Output>({
@@ -57,7 +58,11 @@ export function defineMutation<Input, Output>(options: MutationOptions<Input, Ou
     lookup:
       lookup &&
       (async (input, context) => {
-        const connection = await Connection.open(gate, { session: context.session!, key: context.key }, context.signal);
+        const connection = await Connection.open(
+          { gate, accessToken },
+          { session: context.session!, key: context.key },
+          context.signal,
+        );
         try {
           return await lookup(await connection.ownTab(), input, context);
         } finally {

@@ -1,10 +1,11 @@
 import type { Page } from 'playwright-core';
+import type { AccessOptions } from '#protocol';
 import { HandbackError, type EffectOptions, type PerformContext, type Run, type StepOptions } from '#worker';
 import { Interrupted, RunHandle, type SessionCalls } from '#worker/core';
 import { Connection } from './connection.js';
 import { performerOf, type Mutation } from './mutation.js';
 
-export interface SessionOptions {
+export interface SessionOptions extends AccessOptions {
   /** One run at a time can hold a name, and the others wait. Default: the run's id. */
   name?: string;
   /** The gate's URL. Default: `HANDBACK_BROWSER_GATE`, or else `http://127.0.0.1:7422`. */
@@ -22,7 +23,7 @@ export class BrowserSession {
   #page?: Page;
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(run: Run, { name = run.id, gate }: SessionOptions = {}) {
+  constructor(run: Run, { name = run.id, gate, accessToken }: SessionOptions = {}) {
     const connect = async (hasHistory: boolean) => {
       if (this.#connection?.isOpen) return;
       const visitor = {
@@ -30,7 +31,7 @@ export class BrowserSession {
         token: run.token,
         hasHistory: hasHistory || this.#connection !== undefined,
       };
-      const connection = await Connection.open(gate, visitor, run.signal);
+      const connection = await Connection.open({ gate, accessToken }, visitor, run.signal);
       this.#page = await connection.mainPage();
       this.#connection = connection;
     };

@@ -5,14 +5,15 @@ import {
   type Approval,
   type ApprovalAnswer,
   asStored,
+  CONNECTION_CHECKS,
   HandbackError,
   openLink,
   type ConnectionOptions,
   type Link,
   type wire,
 } from '#protocol';
-import { any, checkOptions, isWhole } from '#protocol/check-options';
 import { activeSpan, usesOpenTelemetry } from '#protocol/tracing';
+import { checkOptions, isWhole } from '#protocol/check-options';
 
 export interface ClientOptions extends ConnectionOptions {
   /** How long a call keeps trying while the control plane is unreachable or overloaded. Default 30,000. */
@@ -79,7 +80,7 @@ export class Client<Runs extends Handlers<Runs> = Record<string, (run: never, in
   readonly #timeoutMs: number;
 
   constructor(options: ClientOptions = {}) {
-    checkOptions('Client', options, { address: any, pool: any, timeoutMs: isTimeLimit });
+    checkOptions('Client', options, { ...CONNECTION_CHECKS, timeoutMs: isTimeLimit });
     this.#link = openLink(options, { idleMs: IDLE_MS });
     this.#timeoutMs = options.timeoutMs ?? 30_000;
   }

@@ -12,6 +12,7 @@ export { claimRuns, handBack, recordRejections, type ClaimRuns, type Granted } f
 export { findEffect, findRun, findWorker, mustAccept, ownedRun } from './rules/find.js';
 export { intendEffect, type EffectStatus, type IntendEffect, type Intent } from './rules/intents.js';
 export { reportOutcome, timeOutAttempt, type OutcomeStatus } from './rules/outcomes.js';
+export { mustOwn } from './rules/ownership.js';
 export * from './rules/permits.js';
 export * from './rules/probes.js';
 export * from './rules/reconciliation.js';

@@ -1,4 +1,5 @@
 export type RefusalCode =
+  | 'FORBIDDEN'
   | 'WORKER_NOT_FOUND'
   | 'WORKER_NOT_ACCEPTING'
   | 'WORKER_NOT_QUIESCED'

@@ -38,6 +38,8 @@ export interface Drain {
 /** One start of one process. */
 export interface Worker {
   id: string;
+  /** Who registered it. */
+  actor: string;
   name: string;
   version?: string;
   runTypes: string[];
@@ -58,6 +60,7 @@ export function newWorker(event: Recorded<WorkerRegistered>): Worker {
   const state = 'ACCEPTING';
   return {
     id,
+    actor: event.actor,
     name,
     version,
     runTypes,

@@ -29,7 +29,8 @@ export class ClaimPolls {
     const { workerId, requestId } = command;
     for (const earlier of this.byWorker.get(workerId)) {
       // Its connection may be dead without our knowing, and what it was granted would be heard by nobody.
-      if (requestId !== undefined && earlier.command.requestId === requestId) this.end(earlier, NOTHING);
+      const isRepeat = requestId !== undefined && earlier.command.requestId === requestId;
+      if (isRepeat && earlier.caller.actor === caller.actor) this.end(earlier, NOTHING);
     }
     const decision = this.desk.decide(claimRuns, command, caller.actor);
     if (waitMs === 0 || !isEmpty(decision)) return answer(decision);

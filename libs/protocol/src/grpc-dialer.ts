@@ -1,4 +1,4 @@
-import { Client, credentials, Metadata, status, type ServiceError } from '@grpc/grpc-js';
+import { Client, credentials, Metadata, status, type ChannelCredentials, type ServiceError } from '@grpc/grpc-js';
 import { HandbackError } from './errors.js';
 import type { Dialer } from './link.js';
 import { POOL_HEADER, STREAM_METHOD } from './stream.js';
@@ -24,11 +24,15 @@ const FINAL = new Set([
   status.UNIMPLEMENTED,
 ]);
 
-export function grpcDialer(pool: string, headers: Record<string, string> = {}): Dialer {
+export const channelCredentials = (tls: { ca?: Buffer } | undefined): ChannelCredentials =>
+  tls ? credentials.createSsl(tls.ca) : credentials.createInsecure();
+
+export function grpcDialer(pool: string, headers: Record<string, string> = {}, tls?: { ca?: Buffer }): Dialer {
+  const security = channelCredentials(tls);
   const metadata = new Metadata();
   for (const [name, value] of Object.entries({ ...headers, [POOL_HEADER]: pool })) metadata.set(name, value);
   return (address, listener) => {
-    const client = new Client(address, credentials.createInsecure(), CHANNEL_OPTIONS);
+    const client = new Client(address, security, CHANNEL_OPTIONS);
     const { path, requestSerialize, responseDeserialize } = STREAM_METHOD;
     const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata.clone());
     stream.on('data', listener.onBatch);

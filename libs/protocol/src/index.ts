@@ -2,6 +2,7 @@ export * from './access.js';
 export * from './approval.js';
 export * from './connect-error.js';
 export * from './connection.js';
+export * from './credentials.js';
 export * from './drill.js';
 export * from './errors.js';
 export * from './grpc-dialer.js';

@@ -1,4 +1,5 @@
 import { backoffMs, every, type Cancel, type Runtime } from '#runtime';
+import { isAccessRefusal } from './access.js';
 import { HandbackError } from './errors.js';
 import type { Method, RequestOf, ResponseOf } from './methods.js';
 import { PING, toBatches, type Reply } from './stream.js';
@@ -108,12 +109,19 @@ export class Link {
     this.silentTicks = 0;
     const channel: Channel = dial(addresses[this.dialled % addresses.length]!, {
       onBatch: (batch) => this.channel === channel && this.receive(batch),
-      // A refusal from an address that has served us is a proxy's passing fault, not a mistake in the options.
       onClose: (reason, refusal) =>
-        this.channel === channel && (refusal && !this.wasAnswered ? this.rejectAll(refusal) : this.redial(reason)),
+        this.channel === channel && (refusal && this.isFinal(refusal) ? this.rejectAll(refusal) : this.redial(reason)),
     });
     this.channel = channel;
     for (const { text } of this.pending.values()) this.post(text);
+  }
+
+  /**
+   * A refusal from an address that has served us is a proxy's passing fault, not a mistake in the options. But an
+   * access token can be withdrawn, and we believe that once no other replica has taken it.
+   */
+  private isFinal({ code }: HandbackError): boolean {
+    return !this.wasAnswered || (isAccessRefusal(code) && this.failures + 1 >= this.options.addresses.length);
   }
 
   private post(text: string): void {

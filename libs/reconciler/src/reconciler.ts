@@ -25,6 +25,7 @@ import {
   findWorker,
   isWithGateway,
   mustAccept,
+  mustOwn,
   providerOf,
   recordLookup,
   settlesAfterMs,
@@ -89,18 +90,30 @@ export class Reconciler {
   async claimLookups(workerId: string, max: number, caller: Caller, waitMs: number): Promise<AssignedQuestion[]> {
     const worker = await this.writer.read((pool, context) => {
       const found = findWorker(pool, workerId, context);
+      mustOwn(found, caller.actor);
       mustAccept(found);
       return found;
     });
     return this.stopping.signal.aborted ? [] : this.workers.claim(worker, max, caller, waitMs);
   }
 
-  openQuestion(lookupId: string): Question | undefined {
+  /** The worker that is looking this effect up. */
+  askedAbout(key: string): string | undefined {
+    return this.workers.askedAbout(key);
+  }
+
+  openQuestion(lookupId: string, caller: Caller): Question | undefined {
+    this.mustHaveBeenAsked(lookupId, caller);
     return this.workers.openQuestion(lookupId);
   }
 
-  answerLookup(lookupId: string, answer: Answer): void {
+  answerLookup(lookupId: string, answer: Answer, caller: Caller): void {
+    this.mustHaveBeenAsked(lookupId, caller);
     this.workers.answer(lookupId, answer);
+  }
+
+  private mustHaveBeenAsked(lookupId: string, { actor }: Caller): void {
+    mustOwn(this.writer.pool.workers.get(this.workers.askedOf(lookupId) ?? ''), actor);
   }
 
   private reconcile(it: Case): Observable<unknown> {

@@ -71,6 +71,16 @@ export class WorkerLookups {
     return this.tasks.get(lookupId)?.question;
   }
 
+  /** The worker that has been given this question. */
+  askedOf(lookupId: string): string | undefined {
+    return this.tasks.get(lookupId)?.workerId;
+  }
+
+  /** The worker that is looking this effect up. */
+  askedAbout(key: string): string | undefined {
+    return [...this.tasks.values()].find(({ question }) => question.key === key)?.workerId;
+  }
+
   /** An answer that comes too late, or twice, is dropped. */
   answer(lookupId: string, answer: Answer): void {
     this.tasks.get(lookupId)?.end(answer);

@@ -1,5 +1,5 @@
-import { asStored, HandbackError, toFailure, type wire } from '#protocol';
 import { inSpan } from '#protocol/tracing';
+import { asStored, HandbackError, isAccessRefusal, toFailure, type wire } from '#protocol';
 import { deferred, type Cancel } from '#runtime';
 import { failedStepOf, isFinal } from './errors.js';
 import type { Host } from './host.js';
@@ -148,10 +148,11 @@ export class Execution {
   private parks(error: unknown): boolean {
     if (!(error instanceof HandbackError) || error.constructor !== HandbackError) return false;
     if (error.code === 'STALE_TOKEN') this.drop('The claim on this run has ended.');
+    if (isAccessRefusal(error.code)) this.drop('The access token was refused.');
     if (error.code === 'WORKER_NOT_ACCEPTING') this.host.stopAccepting();
     if (error.code === 'EFFECT_INPUT_CHANGED')
       this.host.logger.warn(`Run ${this.claim.runId} is parked. ${error.message}`);
-    return error.code === 'STALE_TOKEN' || MUST_HAND_BACK.has(error.code);
+    return error.code === 'STALE_TOKEN' || isAccessRefusal(error.code) || MUST_HAND_BACK.has(error.code);
   }
 
   private endIfIdle(): void {

@@ -1,6 +1,6 @@
 import { hostname } from 'node:os';
-import type { ConnectionOptions } from '#protocol';
-import { any, checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from '#protocol/check-options';
+import { CONNECTION_CHECKS, type ConnectionOptions } from '#protocol';
+import { checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from '#protocol/check-options';
 import type { AnyEffect } from './effect-definition.js';
 import type { AroundPerform, Logger } from './host.js';
 import type { Handler } from './run.js';
@@ -56,8 +56,7 @@ const CHECKS: Record<keyof WorkerOptions, Check> = {
   effects: isListOf('definitions from defineEffect', (effect) =>
     isFunction((effect as AnyEffect | undefined)?.perform),
   ),
-  address: any,
-  pool: any,
+  ...CONNECTION_CHECKS,
   name: isName,
   version: isName,
   resumes: isListOf('versions', isName),

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { HandbackError, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } from '#protocol';
+import { HandbackError, isAccessRefusal, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } from '#protocol';
 import { deferred, sleep, type Runtime } from '#runtime';
 import type { AnyEffect } from './effect-definition.js';
 import { Execution } from './execution.js';
@@ -26,6 +26,8 @@ export class Registration implements Host {
   /** Whether the control plane has ever said that this worker is being drained. */
   wasDrained = false;
   isLost = false;
+  /** Why the control plane will have no more of this worker's access token. */
+  refusal?: HandbackError;
   private readonly notAccepting = new AbortController();
   private readonly closing = new AbortController();
   private readonly executions = new Map<number, Execution>();
@@ -191,7 +193,10 @@ export class Registration implements Host {
     while (!until.aborted) {
       await action().catch(async (error: unknown) => {
         const code = error instanceof HandbackError ? error.code : undefined;
-        if (code === 'WORKER_NOT_ACCEPTING' || code === 'WORKER_NOT_FOUND') this.stopAccepting();
+        if (isAccessRefusal(code)) {
+          this.refusal = error as HandbackError;
+          this.close('The access token was refused.');
+        } else if (code === 'WORKER_NOT_ACCEPTING' || code === 'WORKER_NOT_FOUND') this.stopAccepting();
         else if (!until.aborted) this.logger.warn(toFailure(error).message);
         await sleep(this.runtime, PAUSE_AFTER_ERROR_MS, until);
       });

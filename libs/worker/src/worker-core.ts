@@ -33,6 +33,7 @@ export class WorkerCore {
         const registration = await this.register();
         if (!registration) return;
         await Promise.race([registration.ended, this.stopAsked.promise]);
+        if (registration.refusal) throw registration.refusal;
         if (registration.state !== 'STOPPED') return await this.stop(registration);
         // An operator took it out of service. If it ended now, its supervisor would only start it again.
         if (registration.wasDrained) return await this.idle();

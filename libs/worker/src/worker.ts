@@ -41,7 +41,7 @@ export class Worker {
    *
    * Resolves when it is safe to exit: every run has ended or been handed back, and every call has an outcome or is
    * UNKNOWN. If an operator drains it, it idles until it is signalled. Rejects by the drain's deadline if the
-   * control plane cannot be reached.
+   * control plane cannot be reached, and at once if it refuses the access token.
    */
   run(): Promise<void> {
     return (this.#running ??= this.#run());

@@ -1,10 +1,13 @@
 import { once } from 'node:events';
 import { Option, type Command } from 'commander';
 import type { BrowserGateOptions } from '#fence/browser-gate';
+import { accessTokenOf, authoritiesOf } from '#protocol/credentials';
 import { DEFAULT_BROWSER_GATE_PORT, DEFAULT_GRPC_PORT, DEFAULT_POOL } from '#protocol/methods';
+import { accessTokenFileOption } from '../api-options.js';
 import { examples } from '../help.js';
 import { wholeNumber } from '../parse.js';
 import { stopSignal } from '../signals.js';
+import { tlsCaOption, tlsCertOption, tlsKeyOption } from '../tls-options.js';
 
 const option = (flags: string, what: string, variable: string, byDefault: unknown) =>
   new Option(flags, what).env(variable).default(byDefault);
@@ -25,6 +28,10 @@ export function browserGate(program: Command): void {
       ),
     )
     .addOption(option('--pool <name>', 'the pool', 'HANDBACK_POOL', DEFAULT_POOL))
+    .addOption(accessTokenFileOption())
+    .addOption(tlsCaOption("the control plane's certificate"))
+    .addOption(tlsCertOption('HANDBACK_GATE'))
+    .addOption(tlsKeyOption('HANDBACK_GATE'))
     .addOption(option('--host <host>', 'the address to listen on', 'HANDBACK_GATE_HOST', '127.0.0.1'))
     .addOption(
       option(
@@ -55,7 +62,9 @@ export function browserGate(program: Command): void {
     .action(run);
 }
 
-async function run(options: Omit<BrowserGateOptions, 'log'>): Promise<void> {
+async function run(
+  options: Omit<BrowserGateOptions, 'log'> & { accessTokenFile?: string; tlsCa?: string },
+): Promise<void> {
   const signalled = once(stopSignal(), 'abort');
   const [{ startBrowserGate }, { pino }] = await Promise.all([import('#fence/browser-gate'), import('pino')]);
   const logger = pino({
@@ -64,6 +73,8 @@ async function run(options: Omit<BrowserGateOptions, 'log'>): Promise<void> {
   });
   const gate = await startBrowserGate({
     ...options,
+    accessToken: accessTokenOf(options),
+    tls: options.tlsCa === undefined ? undefined : { ca: authoritiesOf({}, options.tlsCa) },
     log: logger.info.bind(logger),
   });
   logger.info({ url: gate.url, pool: options.pool }, 'listening');

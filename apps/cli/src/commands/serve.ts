@@ -6,6 +6,7 @@ import { examples } from '../help.js';
 import { wholeNumber } from '../parse.js';
 import { stopSignal } from '../signals.js';
 import { dataDirOption, namespaceOption, storeOption } from '../store-options.js';
+import { tlsCaOption, tlsCertOption, tlsKeyOption } from '../tls-options.js';
 
 const LOG_LEVELS = ['trace', 'debug', 'info', 'warn', 'error', 'fatal', 'silent'];
 
@@ -26,7 +27,12 @@ export function serve(program: Command): void {
     .addOption(
       new Option('--advertise <host:port>', 'where other replicas reach this one over gRPC').env('HANDBACK_ADVERTISE'),
     )
-    .addOption(new Option('--config <file>', 'a YAML or JSON file of settings and providers').env('HANDBACK_CONFIG'))
+    .addOption(tlsCertOption('HANDBACK'))
+    .addOption(tlsKeyOption('HANDBACK'))
+    .addOption(tlsCaOption("the other replicas' certificates"))
+    .addOption(
+      new Option('--config <file>', 'a YAML or JSON file of settings, actors and providers').env('HANDBACK_CONFIG'),
+    )
     .addOption(
       new Option('--log-level <level>', 'the least severe level to log')
         .env('HANDBACK_LOG_LEVEL')

@@ -12,7 +12,7 @@ export class Load {
   private readonly client: Client;
 
   constructor(address: string, lanes: number) {
-    this.client = new Client({ address, pool: 'default' });
+    this.client = new Client({ address, pool: 'default', tls: false });
     while (this.openLanes < lanes) void this.runLane();
   }
 

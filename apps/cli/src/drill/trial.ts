@@ -75,7 +75,7 @@ export class Trial {
     // A gate starts no browser until a run asks for one.
     const { startBrowserGate } = await import('#fence/browser-gate');
     const place = { address: rig.address, pool, host: '127.0.0.1', port: 0 };
-    this.gate = await startBrowserGate({ ...place, chromium, maxSessions: 16, log: () => {} });
+    this.gate = await startBrowserGate({ ...place, tls: false, chromium, maxSessions: 16, log: () => {} });
     const input: unknown = JSON.parse(JSON.stringify(subject.input ?? null).replaceAll('{run}', runId));
     await this.api.call('SubmitRun', { type: subject.runType, input, runId });
     for (const [name, value] of subject.signals) await this.api.call('SendSignal', { runId, name, value });

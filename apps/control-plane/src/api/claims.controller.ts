@@ -1,10 +1,12 @@
 import { Controller } from '@nestjs/common';
 import {
   acquireSession,
+  ANONYMOUS,
   beginWait,
   completeRun,
   failRun,
   handBack,
+  mustOwn,
   recordStep,
   releaseSession,
   saveCheckpoint,
@@ -15,6 +17,7 @@ import { Operation, type Call } from '../calls/operation.js';
 import { Keyring } from '../pools/keyring.js';
 import { Payloads } from '../pools/payloads.js';
 import { holdIfUnreadable, refuseAsHeld } from '../pools/unreadable.js';
+import { Pools } from '../pools/pools.js';
 import {
   BeginWaitDto,
   ClaimRunsDto,
@@ -34,6 +37,7 @@ export class ClaimsController {
   constructor(
     private readonly payloads: Payloads,
     private readonly keyring: Keyring,
+    private readonly pools: Pools,
   ) {}
 
   @Operation('ClaimRuns', ClaimRunsDto)
@@ -99,6 +103,8 @@ export class ClaimsController {
 
   @Operation('GetSession', GetSessionDto)
   async session(request: GetSessionDto, { writer, caller }: Call) {
+    if (request.asVisitor) return this.visit(request, { writer, caller });
+    caller.who.mustHaveRole(['tool'], 'Asking about a visitor other than oneself');
     const standing = () => sessionStanding(writer.pool, request);
     const { runId } = standing();
     if (runId) await writer.awaitRun(runId, () => !standing().admits, caller, request.waitMs);
@@ -108,5 +114,22 @@ export class ClaimsController {
   @Operation('ReleaseSession', SessionDto)
   releaseSession(request: SessionDto, { writer, caller }: Call) {
     return writer.execute(releaseSession, request, caller.actor).then(nothing);
+  }
+
+  /** The browser gate asks this with its visitor's access token. */
+  private visit(visitor: GetSessionDto, { writer, caller }: Call) {
+    caller.who.mustHaveRole(['worker'], 'Driving a browser');
+    return writer.read((pool) => {
+      const standing = sessionStanding(pool, visitor);
+      const { session, key } = visitor;
+      if (standing.admits) {
+        const claim = pool.runs.get(standing.runId!)!.claim;
+        const isLookup = key !== undefined && sessionStanding(pool, { session, key }).admits;
+        const workerId = isLookup ? this.pools.reconcilerOf(writer).askedAbout(key) : claim!.workerId;
+        mustOwn(pool.workers.get(workerId ?? ''), caller.actor);
+        if (workerId === undefined && caller.actor !== ANONYMOUS) return { admits: false };
+      }
+      return { ...standing, actor: caller.actor };
+    });
   }
 }

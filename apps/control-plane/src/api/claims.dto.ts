@@ -72,5 +72,6 @@ export class GetSessionDto implements RequestOf<'GetSession'> {
   @IsName() session!: string;
   @IsOptional() @IsToken() token?: number;
   @IsOptional() @IsName() key?: string;
+  @IsOptional() @IsFlag() asVisitor?: boolean;
   @IsOptional() @IsInteger(0, MAX_WAIT_MS) waitMs?: number;
 }

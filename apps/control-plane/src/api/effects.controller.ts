@@ -117,10 +117,10 @@ export class EffectsController {
   }
 
   @Operation('AnswerLookup', AnswerLookupDto)
-  answerLookup(request: AnswerLookupDto, { writer }: Call) {
+  async answerLookup(request: AnswerLookupDto, { writer, caller }: Call) {
     const { lookupId, status, error, retryAfterMs } = request;
     return this.payloads.packReceipt(writer.name, request, (receipt) => {
-      this.pools.reconcilerOf(writer).answerLookup(lookupId, { status, error, retryAfterMs, ...receipt });
+      this.pools.reconcilerOf(writer).answerLookup(lookupId, { status, error, retryAfterMs, ...receipt }, caller);
       return Promise.resolve(nothing());
     });
   }

@@ -1,5 +1,5 @@
 import { Controller } from '@nestjs/common';
-import { drainWorker, findWorker, registerWorker, stopWorker, type Pool, type Worker } from '#domain';
+import { drainWorker, findWorker, mustOwn, registerWorker, stopWorker, type Pool, type Worker } from '#domain';
 import { Operation, type Call } from '../calls/operation.js';
 import { DrainChecks } from '../fences/drain-checks.js';
 import { WorkerDto } from './common.dto.js';
@@ -17,13 +17,16 @@ export class WorkersController {
   }
 
   @Operation('Heartbeat', WorkerDto)
-  heartbeat({ workerId }: WorkerDto, { writer, caller }: Call) {
+  async heartbeat({ workerId }: WorkerDto, { writer, caller }: Call) {
+    mustOwn(writer.pool.workers.get(workerId), caller.actor);
     return writer.heartbeat(workerId, caller);
   }
 
   @Operation('DrainWorker', DrainWorkerDto)
-  drain(request: DrainWorkerDto, { writer, caller }: Call) {
-    return writer.execute(drainWorker, request, caller.actor);
+  async drain(request: DrainWorkerDto, { writer, caller }: Call) {
+    const { by = caller.who.roles.includes('operator') ? 'operator' : 'worker' } = request;
+    caller.who.mustHaveRole([by], `A drain by the ${by}`);
+    return writer.execute(drainWorker, { ...request, by }, caller.actor);
   }
 
   @Operation('StopWorker', WorkerDto)

@@ -1,10 +1,20 @@
-import { Client, credentials, Metadata, type ClientDuplexStream } from '@grpc/grpc-js';
+import { Client, Metadata, status, type ClientDuplexStream, type ServiceError } from '@grpc/grpc-js';
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
 import { ANONYMOUS } from '#domain';
-import { CHANNEL_OPTIONS, payloadText, POOL_HEADER, STREAM_METHOD, type Method, type Reply } from '#protocol';
+import {
+  CHANNEL_OPTIONS,
+  channelCredentials,
+  payloadText,
+  POOL_HEADER,
+  STREAM_METHOD,
+  type Method,
+  type Reply,
+} from '#protocol';
 import { systemRuntime } from '#runtime';
+import { Log } from '../observability/log.js';
 import { storableResult } from '../pools/payloads.js';
 import { Pools } from '../pools/pools.js';
+import { Setup } from '../setup.js';
 import type { ApiCaller } from './callers.js';
 import type { Answer } from './dispatcher.js';
 
@@ -17,13 +27,19 @@ export type Forwarded = 'call' | 'stream';
 
 /** A writer that hands over sends its last replies well within this. One that froze never does. */
 const LAST_REPLIES_MS = 250;
+const WARN_EVERY_MS = 10_000;
 
 /** Opens streams to the replicas that write the pools for which this one stands by. */
 @Injectable()
 export class Forwarder implements OnApplicationShutdown {
   private readonly clients = new Map<string, Client>();
+  private quietUntil = 0;
 
-  constructor(private readonly pools: Pools) {}
+  constructor(
+    private readonly pools: Pools,
+    private readonly setup: Setup,
+    private readonly log: Log,
+  ) {}
 
   /** The stream ends when `route` no longer holds, and at once when `caller` hangs up. Wait for its `status` event. */
   open(
@@ -49,7 +65,7 @@ export class Forwarder implements OnApplicationShutdown {
     const cleanUps = [engine.onRouteChange(pool, checkRoute), caller.onHangUp(cancel)];
     stream.on('status', () => cleanUps.forEach((cleanUp) => cleanUp()));
     // However it ended, the next step is to look for the writer again.
-    stream.on('error', () => {});
+    stream.on('error', (error: ServiceError) => this.warnOfMismatch(route.address, error));
     checkRoute();
     return stream;
   }
@@ -77,12 +93,24 @@ export class Forwarder implements OnApplicationShutdown {
     for (const client of this.clients.values()) client.close();
   }
 
+  /** Looking for the writer again does not mend these, and the caller hears only that there is none. */
+  private warnOfMismatch(address: string, { code, details }: ServiceError): void {
+    const isMismatch =
+      code === status.UNAUTHENTICATED || code === status.PERMISSION_DENIED || /certificate/i.test(details);
+    if (!isMismatch || performance.now() < this.quietUntil) return;
+    this.quietUntil = performance.now() + WARN_EVERY_MS;
+    this.log.warn(
+      { address, details },
+      'cannot forward to a replica: compare its actors, its certificate and --tls-ca',
+    );
+  }
+
   private clientFor(address: string): Client {
     const known = this.clients.get(address);
     if (known) return known;
     const writers = new Set(this.pools.engine.status().pools.map(({ writerAddress }) => writerAddress));
     for (const [old, client] of this.clients) if (!writers.has(old) && this.clients.delete(old)) client.close();
-    const client = new Client(address, credentials.createInsecure(), {
+    const client = new Client(address, channelCredentials(this.setup.tls), {
       ...CHANNEL_OPTIONS,
       'grpc.initial_reconnect_backoff_ms': 50,
       'grpc.max_reconnect_backoff_ms': 250,

@@ -41,7 +41,7 @@ export class GatewayController {
     }
     if (lookupId === undefined)
       throw invalid("A request through the gateway needs its attempt's key, attempt and token, or a lookupId.");
-    const question = this.pools.reconcilerOf(call.writer).openQuestion(lookupId);
+    const question = this.pools.reconcilerOf(call.writer).openQuestion(lookupId, call.caller);
     if (!question)
       throw new HandbackError(
         'LOOKUP_OVER',

@@ -2,6 +2,7 @@ import type { Socket } from 'node:net';
 import {
   Server,
   ServerCredentials,
+  type ConnectionInjector,
   type Metadata,
   type sendUnaryData,
   type ServerUnaryCall,
@@ -17,6 +18,7 @@ import { FORWARDED_HEADER, Forwarder } from '../calls/forwarder.js';
 import { Operations, type Served } from '../calls/operations.js';
 import { Pools } from '../pools/pools.js';
 import { rpcOf, SERVICE } from '../proto.js';
+import { Setup } from '../setup.js';
 import { invalid } from '../validation/shape.js';
 import { CallStream, type GrpcStream } from './call-stream.js';
 import { grpcError } from './grpc-error.js';
@@ -37,7 +39,7 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     'grpc.keepalive_time_ms': 60_000,
     'grpc-node.flow_control_window': 4 * 2 ** 20,
   });
-  private readonly injector = this.server.createConnectionInjector(ServerCredentials.createInsecure());
+  private readonly injector: ConnectionInjector;
   private readonly health = new HealthImplementation();
   private readonly healthPoll = setInterval(() => this.updateHealth(), HEALTH_POLL_MS).unref();
   private wasReady?: boolean;
@@ -48,7 +50,14 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     private readonly dispatcher: Dispatcher,
     private readonly forwarder: Forwarder,
     private readonly access: Access,
-  ) {}
+    { tls }: Setup,
+  ) {
+    this.injector = this.server.createConnectionInjector(
+      tls
+        ? ServerCredentials.createSsl(null, [{ cert_chain: tls.cert, private_key: tls.key }])
+        : ServerCredentials.createInsecure(),
+    );
+  }
 
   onApplicationBootstrap(): void {
     const { server, pools, dispatcher, forwarder } = this;

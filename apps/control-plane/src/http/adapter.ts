@@ -12,7 +12,7 @@ export function sendProblem(reply: FastifyReply, body: wire.Problem): FastifyRep
   return reply.status(body.status).type(PROBLEM_JSON).send(JSON.stringify(body));
 }
 
-export function newHttpAdapter(): FastifyAdapter {
+export function newHttpAdapter(tls?: { cert: Buffer; key: Buffer }): FastifyAdapter {
   const options: FastifyServerOptions = {
     bodyLimit: MAX_REQUEST_BYTES,
     // It bounds the upload, and not the wait for an answer.
@@ -24,7 +24,7 @@ export function newHttpAdapter(): FastifyAdapter {
       void sendProblem(reply, problem('INVALID_REQUEST', 'The path is malformed. Percent-encode each name as UTF-8.')),
     clientErrorHandler: refuseMalformedHttp,
   };
-  const adapter = new FastifyAdapter({ ...options, skipMiddie: true });
+  const adapter = new FastifyAdapter({ ...options, ...(tls && { https: tls }), skipMiddie: true });
   const fastify = adapter.getInstance();
   // Every body is JSON, whatever its content type says: curl calls it a form unless told otherwise.
   fastify.removeAllContentTypeParsers();

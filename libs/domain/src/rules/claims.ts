@@ -8,6 +8,7 @@ import { hasUnknownEffect, isOnLastChance, isSuspect, waitId, type Run, type Wai
 import { canRun, type Worker } from '../worker.js';
 import { endedAs, findWorker, mustAccept, mustHaveNoCallInFlight, ownedRun, type UnderClaim } from './find.js';
 import { statusOf, type EffectStatus } from './intents.js';
+import { mustOwn } from './ownership.js';
 import { judge } from './verdict.js';
 
 /** A run, with all that its handler needs to resume. */
@@ -43,6 +44,7 @@ export function* claimRuns(
   context: Context,
 ): Decides<Granted[]> {
   const worker = findWorker(pool, workerId, context);
+  mustOwn(worker, context.actor);
   const held = [...(pool.claimsByWorker.get(workerId) ?? [])];
   const runs = requestId === undefined ? [] : held.filter((run) => run.claim!.requestId === requestId);
   if (runs.length === 0) {

@@ -4,6 +4,7 @@ import type { Pool } from '../pool.js';
 import { effectNotFound, Refusal, runNotFound, StaleTokenRefusal, workerNotFound } from '../refusal.js';
 import { hasUnknownEffect, type Claim, type ClaimEnd, type Run } from '../run.js';
 import type { Worker } from '../worker.js';
+import { mustOwnWorker } from './ownership.js';
 
 export interface UnderClaim {
   runId: string;
@@ -35,18 +36,31 @@ export function findEffect(pool: Pool, key: string, { archive }: Context): Effec
 /** The fence: every command of a worker about a run comes through here. */
 export function ownedRun(pool: Pool, { runId, token }: UnderClaim, context: Context): OwnedRun {
   const run = findRun(pool, runId, context);
+  // First, so that a stranger's guess is not counted against the worker that held the token.
+  mustOwnWorker(pool, holderOf(run, token, context), context);
+  return underClaim(run, token, context);
+}
+
+/** The fence, for a tool that asks about somebody else's token. */
+export function underClaim(run: Run, token: number, context: Context): OwnedRun {
   if (run.claim?.token !== token) throw staleToken(run, token, context);
   return run as OwnedRun;
 }
 
-export function staleToken(run: Run, token: number, { archive }: Context): Refusal {
-  const workerId = run.pastClaims.find((claim) => claim.token === token)?.workerId ?? archive.owner(run.id, token);
-  return new StaleTokenRefusal({ runId: run.id, token, workerId });
+export function holderOf(run: Run, token: number, { archive }: Context): string | undefined {
+  if (run.claim?.token === token) return run.claim.workerId;
+  return run.pastClaims.find((claim) => claim.token === token)?.workerId ?? archive.owner(run.id, token);
+}
+
+export function staleToken(run: Run, token: number, context: Context): Refusal {
+  return new StaleTokenRefusal({ runId: run.id, token, workerId: holderOf(run, token, context) });
 }
 
 /** Whether this is the repeat of the very command that ended the claim. */
 export function endedAs(pool: Pool, { runId, token }: UnderClaim, ended: ClaimEnd, context: Context): boolean {
-  return findRun(pool, runId, context).pastClaims.some((claim) => claim.token === token && claim.ended === ended);
+  const past = findRun(pool, runId, context).pastClaims.find((it) => it.token === token && it.ended === ended);
+  mustOwnWorker(pool, past?.workerId, context);
+  return past !== undefined;
 }
 
 export function mustAccept({ id, state }: Worker): void {

@@ -4,8 +4,9 @@ import { clearance, disproves } from '../grounds.js';
 import type { Failure } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal } from '../refusal.js';
-import { findEffect, findRun, staleToken } from './find.js';
+import { findEffect, findRun, holderOf, staleToken } from './find.js';
 import { statusOf, type EffectStatus } from './intents.js';
+import { mustOwnWorker } from './ownership.js';
 import { judge, recordEvidence, type NewEvidence } from './verdict.js';
 
 export type OutcomeStatus = 'succeeded' | 'failed' | 'not-applied' | 'unsent' | 'unknown';
@@ -24,10 +25,13 @@ export function* reportOutcome(
   context: Context,
 ): Decides<EffectStatus & { superseded: boolean }> {
   const effect = findEffect(pool, command.key, context);
-  if (attemptOf(effect, command.attempt).token !== command.token) {
-    throw staleToken(findRun(pool, effect.runId, context), command.token, context);
+  const { token, workerId, viaGateway, permitId } = attemptOf(effect, command.attempt);
+  if (token !== command.token) {
+    const run = findRun(pool, effect.runId, context);
+    mustOwnWorker(pool, holderOf(run, command.token, context), context);
+    throw staleToken(run, command.token, context);
   }
-  const { viaGateway, permitId } = attemptOf(effect, command.attempt);
+  mustOwnWorker(pool, workerId, context);
   // `perform` can return the body of a refusal as if it were a result. The gateway saw the status.
   const isOverruled =
     command.status === 'succeeded' &&

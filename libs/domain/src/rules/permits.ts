@@ -3,7 +3,7 @@ import type { Effect } from '../effect.js';
 import type { Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
 import { Refusal, StaleTokenRefusal } from '../refusal.js';
-import { findEffect, ownedRun } from './find.js';
+import { findEffect, findRun, ownedRun, underClaim } from './find.js';
 import { attemptOf, evidenceOf, weigh, type Outcome } from './outcomes.js';
 
 /** What a request to a fenced tool says of itself. */
@@ -20,7 +20,7 @@ export function admitAttempt(
   context: Context,
 ): { effect: Effect; leftMs: number } {
   const effect = findEffect(pool, key, context);
-  ownedRun(pool, { runId: effect.runId, token }, context);
+  underClaim(findRun(pool, effect.runId, context), token, context);
   const { at, token: intendedUnder } = attemptOf(effect, attempt);
   const leftMs = Math.min(at + effect.policy.timeoutMs - context.now, effect.policy.timeoutMs);
   if (effect.state !== 'INTENDED' || attempt !== effect.attempts.length || intendedUnder !== token || leftMs <= 0) {
@@ -68,6 +68,7 @@ export function* grantPermit(
   context: Context,
 ): Decides<Permit> {
   const { key, attempt, provider, permitId } = command;
+  ownedRun(pool, { runId: findEffect(pool, key, context).runId, token: command.token }, context);
   const { effect, leftMs } = admitAttempt(pool, command, context);
   const made = attemptOf(effect, attempt);
   if (made.permitId === undefined)

@@ -6,6 +6,7 @@ import { QUARANTINE_AFTER_CRASHES } from '../run.js';
 import type { WorkerState } from '../worker.js';
 import { quiesceIfDone, revokeClaim } from './claims.js';
 import { findWorker } from './find.js';
+import { mustOwn } from './ownership.js';
 
 export interface RegisterWorker {
   /** Random, and the same in a repeat, which then gets the same worker. */
@@ -59,6 +60,7 @@ export function* drainWorker(
 ): Decides<Standing> {
   const { workerId, deadlineMs, by = 'operator' } = command;
   const worker = findWorker(pool, workerId, context);
+  if (by === 'worker') mustOwn(worker, context.actor);
   const deadlineAt = context.now + deadlineMs;
   if (worker.state === 'ACCEPTING') yield { type: 'DrainStarted', workerId, deadlineAt, by };
   if (worker.state === 'DRAINING') {
@@ -80,6 +82,7 @@ export function* enforceDeadline(pool: Pool, { workerId }: AboutWorker, { now }:
 export function* stopWorker(pool: Pool, command: AboutWorker, context: Context): Decides<Standing> {
   const { workerId } = command;
   const worker = findWorker(pool, workerId, context);
+  mustOwn(worker, context.actor);
   const held = pool.claimsOf(workerId).length;
   if (held > 0) {
     throw new Refusal(

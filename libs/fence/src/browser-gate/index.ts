@@ -2,11 +2,21 @@ import type { IncomingMessage } from 'node:http';
 import { connect } from 'node:net';
 import type { Duplex } from 'node:stream';
 import fastify from 'fastify';
-import { HandbackError, openLink, toFailure, type ConnectionOptions } from '#protocol';
+import {
+  HandbackError,
+  isLoopback,
+  openLink,
+  readServerTls,
+  toFailure,
+  type ConnectionOptions,
+  type ServerTlsOptions,
+} from '#protocol';
 import { startChromium } from './chromium.js';
+import { isWebPage, mustBeWhoItSays } from './doorman.js';
 import { Sessions, type SessionsOptions, type Ticket, type Visitor } from './sessions.js';
 
-export interface BrowserGateOptions extends ConnectionOptions, Pick<SessionsOptions, 'maxSessions' | 'log'> {
+export interface BrowserGateOptions
+  extends ConnectionOptions, ServerTlsOptions, Pick<SessionsOptions, 'maxSessions' | 'log'> {
   host: string;
   port: number;
   chromium: string;
@@ -18,6 +28,8 @@ const STATUS: Record<string, number> = {
   SESSION_NOT_HELD: 409,
   SESSION_LOST: 410,
   INVALID_REQUEST: 400,
+  UNAUTHENTICATED: 401,
+  FORBIDDEN: 403,
   FOREIGN_ORIGIN: 403,
 };
 const VISITOR = {
@@ -35,6 +47,16 @@ const VISITOR = {
 /** Runs one browser for each session of one pool, and stands between it and the workers. */
 export async function startBrowserGate(options: BrowserGateOptions): Promise<{ url: string; stop(): Promise<void> }> {
   const { host, port, maxSessions, log, chromium, chromiumArg = [] } = options;
+  // A control plane that checks access tokens serves no gate that has none.
+  const checksVisitors = options.accessToken !== undefined;
+  if (!checksVisitors && !isLoopback(host)) {
+    throw new HandbackError(
+      'NO_ACCESS_TOKENS',
+      `On "${host}", with no access tokens, whoever can reach this machine could drive its browsers. Set ` +
+        'HANDBACK_ACCESS_TOKEN to a token with the role tool, or listen on 127.0.0.1.',
+    );
+  }
+  const https = readServerTls(options) ?? null;
   const link = openLink(options, { idleMs: 10 * SWEEP_MS });
   const sessions = new Sessions({
     link,
@@ -43,14 +65,23 @@ export async function startBrowserGate(options: BrowserGateOptions): Promise<{ u
     start: () => startChromium(chromium, chromiumArg),
   });
 
-  const app = fastify({ forceCloseConnections: true });
+  const app = fastify({ forceCloseConnections: true, https });
+  app.addHook('onRequest', ({ headers }, _reply, done) => {
+    if (!isWebPage(headers, host)) return done();
+    done(
+      new HandbackError(
+        'FOREIGN_ORIGIN',
+        'The gate serves workers, not web pages. On loopback, call it as 127.0.0.1 or localhost.',
+      ),
+    );
+  });
   app.get('/healthz', () => ({ sessions: sessions.count }));
   app.post<{ Body: Visitor & { hasHistory?: boolean } }>(
     '/tickets',
     { schema: { body: VISITOR } },
     async ({ body, headers }) => {
-      if (headers.origin) throw new HandbackError('FOREIGN_ORIGIN', 'The gate serves workers, not web pages.');
       const { hasHistory = false, ...visitor } = body;
+      if (checksVisitors) await mustBeWhoItSays(visitor, headers, options);
       const { id, browser } = await sessions.issue(visitor, hasHistory);
       return { path: `/cdp/${id}`, firstTab: browser.firstTab };
     },
@@ -61,7 +92,7 @@ export async function startBrowserGate(options: BrowserGateOptions): Promise<{ u
   });
   app.server.on('upgrade', (request, socket, head) => {
     socket.on('error', () => {});
-    const ticket = sessions.redeem(request.url!.replace('/cdp/', ''));
+    const ticket = !isWebPage(request.headers, host) && sessions.redeem(request.url!.replace('/cdp/', ''));
     if (ticket) relay(ticket, request, socket, head);
     else socket.end('HTTP/1.1 403 Forbidden\r\n\r\n', () => socket.destroy());
   });

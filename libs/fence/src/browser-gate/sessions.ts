@@ -36,6 +36,12 @@ const BLIND_MS = 10_000;
 const POLL_MS = 20_000;
 const SWEEP_WAIT_MS = 1000;
 
+export const notHeld = ({ session }: Visitor): HandbackError =>
+  new HandbackError(
+    'SESSION_NOT_HELD',
+    `The sender does not hold session "${session}" in the pool that this gate serves.`,
+  );
+
 /** The browsers of one pool, and who may drive each. Whether a visitor is admitted is for the control plane to say. */
 export class Sessions {
   private readonly open = new Map<string, Open>();
@@ -108,10 +114,7 @@ export class Sessions {
   private async mustAdmit(visitor: Visitor): Promise<wire.Session> {
     const standing = await this.options.link.call('GetSession', visitor, BLIND_MS);
     if (standing.admits) return standing;
-    throw new HandbackError(
-      'SESSION_NOT_HELD',
-      `The sender does not hold session "${visitor.session}" in the pool that this gate serves.`,
-    );
+    throw notHeld(visitor);
   }
 
   private async watch({ visitor, revoked: { signal } }: Ticket): Promise<void> {

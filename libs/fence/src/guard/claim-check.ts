@@ -1,11 +1,29 @@
-import { DEFAULT_HTTP_PORT, DEFAULT_POOL, HandbackError, POOL_NAME, POOL_NAME_RULE, type wire } from '#protocol';
+import { once } from 'node:events';
+import http, { type IncomingMessage } from 'node:http';
+import https from 'node:https';
+import { json } from 'node:stream/consumers';
+import {
+  accessTokenOf,
+  authoritiesOf,
+  authorizationFor,
+  DEFAULT_HTTP_PORT,
+  DEFAULT_POOL,
+  HandbackError,
+  POOL_NAME,
+  POOL_NAME_RULE,
+  type AccessOptions,
+  type TlsTrust,
+  type wire,
+} from '#protocol';
 import type { Presented } from './protocol.js';
 
-export interface ClaimCheckOptions {
+export interface ClaimCheckOptions extends AccessOptions {
   /** The control plane's HTTP address, or one for each replica. Default: `HANDBACK_URL`, or else `http://127.0.0.1:7420`. */
   url?: string | readonly string[];
   /** The pool, or pools, whose workers call this tool. Default: `HANDBACK_POOL`, or else `default`. */
   pool?: string | readonly string[];
+  /** For an `https://` url. */
+  tls?: TlsTrust;
   /** Sent to the control plane with every check. */
   headers?: Record<string, string>;
 }
@@ -23,12 +41,13 @@ const listOf = (value: string | readonly string[]) =>
 export class ClaimCheck {
   private readonly urls: string[];
   private readonly pools: string[];
-  private readonly headers: Headers;
+  readonly #headers: Record<string, string>;
+  private readonly ca?: Buffer;
   /** The replica that answered last. */
   private current = 0;
 
   constructor(
-    { url, pool, headers }: ClaimCheckOptions,
+    { url, pool, accessToken, tls = {}, headers }: ClaimCheckOptions,
     private readonly timeoutMs: number,
   ) {
     const urls = listOf(url ?? (process.env.HANDBACK_URL || `http://127.0.0.1:${DEFAULT_HTTP_PORT}`));
@@ -44,8 +63,12 @@ export class ClaimCheck {
     const misnamed = this.pools.find((it) => !POOL_NAME.test(it));
     if (misnamed !== undefined)
       throw new HandbackError('INVALID_OPTION', `"${misnamed}" is not a pool name. Use ${POOL_NAME_RULE}.`);
-    this.headers = new Headers(headers);
-    this.headers.set('content-type', 'application/json');
+    this.#headers = {
+      ...Object.fromEntries(new Headers(headers)),
+      ...authorizationFor(accessTokenOf({ accessToken })),
+      'content-type': 'application/json',
+    };
+    this.ca = authoritiesOf(tls);
   }
 
   /** Rejects unless the control plane gave a clear yes or no. */
@@ -73,18 +96,21 @@ export class ClaimCheck {
   }
 
   private async ask(poolUrl: string, { key, token, attempt }: Presented, probe: boolean): Promise<Verdict> {
-    const response = await fetch(`${poolUrl}/effects/${key}/admit`, {
+    // Not `fetch`, which takes no authority of ours.
+    const request = (poolUrl.startsWith('https:') ? https : http).request(`${poolUrl}/effects/${key}/admit`, {
       method: 'POST',
-      headers: this.headers,
-      body: JSON.stringify({ token, attempt, probe }),
-      redirect: 'error',
+      headers: this.#headers,
+      ca: this.ca,
       signal: AbortSignal.timeout(this.timeoutMs),
     });
-    const body = Object(await response.json()) as wire.AdmitAttemptResponse & Partial<wire.Problem>;
+    // Once there is a response, a failure shows in reading it.
+    request.on('error', () => {}).end(JSON.stringify({ token, attempt, probe }));
+    const [response] = (await once(request, 'response')) as [IncomingMessage];
+    const body = Object(await json(response)) as wire.AdmitAttemptResponse & Partial<wire.Problem>;
     // Some other server's 200 must admit nothing.
-    if (response.ok && body.leftMs > 0) return { admission: body };
+    if (response.statusCode === 200 && body.leftMs > 0) return { admission: body };
     const { code = 'no code', detail = '' } = body;
     if (REFUSALS.has(code)) return { refusal: { code, detail } };
-    throw new Error(`The control plane answered ${response.status} (${code}). ${detail}`);
+    throw new Error(`The control plane answered ${response.statusCode} (${code}). ${detail}`);
   }
 }

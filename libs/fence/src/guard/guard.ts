@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { HandbackError } from '#protocol';
-import { any, checkOptions, isFunction, isWhole } from '#protocol/check-options';
+import { HandbackError, isTlsTrust } from '#protocol';
+import { any, checkOptions, isFunction, isText, isWhole } from '#protocol/check-options';
 import { ClaimCheck, type ClaimCheckOptions } from './claim-check.js';
 import { Fence, INTERRUPTED, type GuardedCall } from './fence.js';
 import { HeldResponse } from './held-response.js';
@@ -29,7 +29,16 @@ export class Guard<Client = undefined> {
     checkOptions(
       'Guard',
       options,
-      { records, url: any, pool: any, headers: any, timeoutMs: isWhole(1), onError: isFunction },
+      {
+        records,
+        url: any,
+        pool: any,
+        accessToken: isText,
+        tls: isTlsTrust,
+        headers: any,
+        timeoutMs: isWhole(1),
+        onError: isFunction,
+      },
       ['records'],
     );
     const { timeoutMs = 5000, onError = console.error } = options;

@@ -269,7 +269,11 @@ export interface GetSessionRequest {
     | string
     | undefined;
   /** How long to wait for the visitor to be no longer admitted. Default 0. */
-  waitMs?: number | undefined;
+  waitMs?:
+    | number
+    | undefined;
+  /** The caller says that it is the visitor, and is refused unless that is so. A worker must; a tool cannot. */
+  asVisitor?: boolean | undefined;
 }
 
 export interface Session {
@@ -280,6 +284,8 @@ export interface Session {
   /** The token under which that run first acquired it. */
   firstToken?: number | undefined;
   admits: boolean;
+  /** With `as_visitor`: who the caller is. */
+  actor?: string | undefined;
 }
 
 export interface SendSignalRequest {

@@ -1,0 +1,28 @@
+import { hash, randomBytes } from 'node:crypto';
+import type { Command } from 'commander';
+import { examples } from '../help.js';
+import { note } from '../output.js';
+
+/** It lets a scanner for leaked secrets know one. */
+const PREFIX = 'hb_';
+
+export function accessToken(program: Command): void {
+  program
+    .command('access-token')
+    .summary('make an access token')
+    .description(
+      'Print a new random access token, and on standard error its SHA-256. It works once the config file of the ' +
+        'control plane lists it under "actors". Nothing is stored or sent.',
+    )
+    .option('--json', 'print JSON, for programs')
+    .addHelpText('after', examples('(umask 077; handback access-token > worker.token)', 'handback access-token --json'))
+    .action(run);
+}
+
+function run({ json }: { json?: boolean }): void {
+  const token = PREFIX + randomBytes(32).toString('base64url');
+  const sha256 = hash('sha256', token);
+  if (json) return void process.stdout.write(`${JSON.stringify({ accessToken: token, sha256 })}\n`);
+  process.stdout.write(`${token}\n`);
+  note(`Give it to an actor in the config file with: accessTokens: [{ sha256: "${sha256}" }]`);
+}
