@@ -11,13 +11,20 @@ import { until } from '../../../test/support/until.js';
 const refusal = (problem) => Object.assign(new Error(`${problem.code}: ${problem.detail}`), problem);
 const same = (bytes) => bytes;
 
+function metadataOf(headers) {
+  const metadata = new Metadata();
+  for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
+  return metadata;
+}
+
 const root = new protobuf.Root();
 root.resolvePath = (_, path) => (path.startsWith('google/') ? path : join(ROOT, 'libs/protocol/proto', path));
 root.loadSync('handback/v1/handback.proto').resolveAll();
 
 export class Transports {
-  constructor({ url, address }) {
+  constructor({ url, address }, { headers = {} } = {}) {
     this.url = url;
+    this.headers = headers;
     this.client = new Client(address, credentials.createInsecure(), {
       'grpc.max_receive_message_length': -1,
       'grpc.enable_http_proxy': 0,
@@ -32,9 +39,10 @@ export class Transports {
       const rest = { ...request };
       const path = route.replace(/:(\w+)/g, (_, name) => (delete rest[name], encodeURIComponent(request[name])));
       const url = `${this.url}/v1/pools/${pool}${path}`;
+      const { headers } = this;
       const response = await (verb === 'GET'
-        ? fetch(`${url}?${new URLSearchParams(rest)}`, { signal })
-        : fetch(url, { method: verb, body: JSON.stringify(rest), signal }));
+        ? fetch(`${url}?${new URLSearchParams(rest)}`, { headers, signal })
+        : fetch(url, { method: verb, body: JSON.stringify(rest), headers, signal }));
       const body = JSON.parse(await response.text());
       if (response.status !== 200) throw refusal(body);
       return body;
@@ -53,16 +61,20 @@ export class Transports {
 
   unaryBytes(method, request) {
     return new Promise((resolve, reject) => {
-      this.client.makeUnaryRequest(`/handback.v1.Handback/${method}`, same, same, request, (error, response) =>
-        error ? reject(refusal(problemOf(error))) : resolve(response),
+      this.client.makeUnaryRequest(
+        `/handback.v1.Handback/${method}`,
+        same,
+        same,
+        request,
+        metadataOf(this.headers),
+        (error, response) => (error ? reject(refusal(problemOf(error))) : resolve(response)),
       );
     });
   }
 
   /** `batches` has the text of each that came, and `ended` resolves with the stream's status. */
   openStream(pool, headers = {}) {
-    const metadata = new Metadata();
-    for (const [name, value] of Object.entries({ 'handback-pool': pool, ...headers })) metadata.set(name, value);
+    const metadata = metadataOf({ 'handback-pool': pool, ...this.headers, ...headers });
     const serialize = (batch) => (typeof batch === 'string' ? STREAM_METHOD.requestSerialize(batch) : batch);
     const raw = this.client.makeBidiStreamRequest(
       STREAM_METHOD.path,
