@@ -111,7 +111,7 @@ export class EffectsController {
     const questions = await reconciler.claimLookups(workerId, max, caller, waitMs);
     const lookups = await this.payloads.unpackEach(writer.name, questions, lookupView, async (question, error) => {
       const message = await holdIfUnreadable(writer, question.runId, error);
-      reconciler.answerLookup(question.lookupId, { status: 'inconclusive', error: { message } });
+      reconciler.answerLookup(question.lookupId, { status: 'inconclusive', error: { message } }, caller);
     });
     return { lookups };
   }
