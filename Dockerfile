@@ -18,6 +18,7 @@ COPY libs/protocol/proto libs/protocol/proto
 COPY examples/quickstart examples/quickstart
 RUN ln -s /app/dist/apps/cli/src/main.js /usr/local/bin/handback && install -d -m 700 -o node -g node /data
 
+# On this host, `serve` needs access tokens: mount a config file that lists actors, and name it in HANDBACK_CONFIG.
 ENV NODE_ENV=production HANDBACK_DATA_DIR=/data HANDBACK_HOST=0.0.0.0
 # This is the user `node`. Kubernetes can check runAsNonRoot only against a number.
 USER 1000:1000

@@ -1,6 +1,9 @@
 # EventStoreDB, two control planes and the quickstart's workers, for trying Handback on one machine.
-# Nothing here has TLS or a password, so ports are published on loopback only.
+# Nothing here has TLS, and the store has no password, so ports are published on loopback only.
 name: handback
+
+x-access-token: &access-token
+  HANDBACK_ACCESS_TOKEN: ${HANDBACK_ACCESS_TOKEN:?Export a random secret, such as from "openssl rand -hex 32"}
 
 x-handback: &handback
   build: .
@@ -44,6 +47,8 @@ services:
   control-plane-1:
     <<: *control-plane
     environment:
+      <<: *access-token
+      HANDBACK_CONFIG: &config examples/quickstart/handback.yaml
       HANDBACK_STORE: &store esdb://eventstore:2113?tls=false
       HANDBACK_ADVERTISE: control-plane-1:7421
     ports: ['127.0.0.1:7420:7420', '127.0.0.1:7421:7421']
@@ -52,6 +57,8 @@ services:
   control-plane-2:
     <<: *control-plane
     environment:
+      <<: *access-token
+      HANDBACK_CONFIG: *config
       HANDBACK_STORE: *store
       HANDBACK_ADVERTISE: control-plane-2:7421
     ports: ['127.0.0.1:7422:7420', '127.0.0.1:7423:7421']
@@ -72,6 +79,7 @@ services:
     <<: *handback
     entrypoint: [node, examples/quickstart/worker.js]
     environment:
+      <<: *access-token
       HANDBACK_ADDRESS: control-plane-1:7421,control-plane-2:7421
       PAYMENTS_URL: http://payments:7430
     deploy:

@@ -4,6 +4,7 @@ import http.client
 import json
 import signal
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -16,6 +17,7 @@ from datetime import datetime
 from typing import Callable, Optional
 
 POLL_MS = 20_000
+ACCESS_REFUSED = {"UNAUTHENTICATED", "FORBIDDEN"}
 MUST_HAND_BACK = {"WORKER_NOT_ACCEPTING", "RUN_HAS_UNKNOWN_EFFECT", "RUN_HELD", "EFFECT_INPUT_CHANGED", "STALE_TOKEN"}
 
 
@@ -61,12 +63,13 @@ class _NoRedirect(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def request(url, body=None, headers=None, timeout_s=30):
+def request(url, body=None, headers=None, timeout_s=30, tls=None):
     """One request: no retry and no redirect. Gives the status and the parsed body."""
     data = None if body is None else json.dumps(body, allow_nan=False).encode()
     headers = {"Content-Type": "application/json", **(headers or {})}
+    opener = urllib.request.build_opener(_NoRedirect, urllib.request.HTTPSHandler(context=tls))
     try:
-        response = urllib.request.build_opener(_NoRedirect).open(urllib.request.Request(url, data, headers), timeout=timeout_s)
+        response = opener.open(urllib.request.Request(url, data, headers), timeout=timeout_s)
     except urllib.error.HTTPError as error:
         response = error
     except urllib.error.URLError as error:
@@ -175,10 +178,11 @@ def _success(result):
 class _Registration:
     """A worker's life under one id."""
 
-    def __init__(self, url, runs, effects):
+    def __init__(self, url, runs, effects, headers, tls):
+        self.headers, self.tls = headers, tls
         self.url, self.runs, self.effects = url, runs, {effect.type: effect for effect in effects}
         self.draining, self.emptied, self.ended = threading.Event(), threading.Event(), threading.Event()
-        self.path = self.current = None
+        self.path = self.current = self.refusal = None
         self.lease_ends_at = 0
         self.is_lost = False
 
@@ -187,9 +191,13 @@ class _Registration:
         json.dumps(body, allow_nan=False)
         while not self.ended.is_set():
             try:
-                status, answer = request(self.url + path, body, timeout_s=5 + body.get("waitMs", 0) / 1000)
+                status, answer = request(self.url + path, body, self.headers, 5 + body.get("waitMs", 0) / 1000, self.tls)
                 if status < 400:
                     return answer
+                if answer.get("code") in ACCESS_REFUSED:
+                    self.refusal = Refusal(answer)
+                    self.ended.set()
+                    break
                 if "code" in answer and not answer.get("retryable"):
                     raise Refusal(answer)
                 trouble = answer.get("detail", status)
@@ -284,17 +292,28 @@ def _start(target, *args):
     return thread
 
 
-def work(url, runs, effects=(), pool="default", name=socket.gethostname(), lease_ms=10_000, drain_ms=20_000):
+def work(
+    url, runs, effects=(), pool="default", name=socket.gethostname(), lease_ms=10_000, drain_ms=20_000, access_token=None, tls_ca=None
+):
     """Works until SIGTERM or SIGINT, drains, and gives whether the control plane confirmed that it is safe to exit."""
+    token = (access_token or "").strip()
+    # http.client would quote a header that it cannot send.
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("The access token must be printable ASCII. Check that it was copied whole.")
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    tls = ssl.create_default_context(cafile=tls_ca) if tls_ca else None
     signals = []
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda number, _frame: signals.append(number))
     while True:
-        worker = _Registration(f"{url.rstrip('/')}/v1/pools/{pool}", runs, effects)
+        worker = _Registration(f"{url.rstrip('/')}/v1/pools/{pool}", runs, effects, headers, tls)
         living = _start(worker.live, name, lease_ms)
         # Drained by an operator, it idles here: if it ended, its supervisor would only start it again.
         while not signals and not worker.is_lost:
-            if not living.is_alive() and not worker.emptied.is_set():
+            has_died = not living.is_alive() and not worker.emptied.is_set()
+            if worker.refusal:
+                raise worker.refusal
+            if has_died:
                 raise RuntimeError("The worker stopped on the error above.")
             time.sleep(0.05)
         worker.draining.set()
@@ -306,4 +325,4 @@ def work(url, runs, effects=(), pool="default", name=socket.gethostname(), lease
     if worker.path is None:
         return True
     _start(worker.drain, drain_ms)
-    return worker.ended.wait(drain_ms / 1000 + 1) and not worker.is_lost
+    return worker.ended.wait(drain_ms / 1000 + 1) and not worker.is_lost and not worker.refusal

@@ -82,6 +82,8 @@ if __name__ == "__main__":
         pool=os.environ.get("HANDBACK_POOL", "default"),
         lease_ms=int(os.environ.get("LEASE_MS", 10_000)),
         drain_ms=int(os.environ.get("DRAIN_MS", 20_000)),
+        access_token=os.environ.get("HANDBACK_ACCESS_TOKEN"),
+        tls_ca=os.environ.get("HANDBACK_TLS_CA"),
     )
     if not is_safe:
         sys.exit("The drain was not confirmed. A call in flight will become UNKNOWN and be reconciled.")

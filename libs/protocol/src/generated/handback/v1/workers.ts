@@ -36,7 +36,7 @@ export interface DrainWorkerRequest {
   workerId: string;
   /** From now. Asking again can shorten the deadline, and never extends it. */
   deadlineMs: number;
-  /** `worker` when it drains itself. Default `operator`. */
+  /** `worker` when it drains itself. Default `operator`, if the caller has that role. */
   by?: string | undefined;
 }
 
