@@ -1,4 +1,5 @@
 /* global document, window */
+import { Client } from 'handback/client';
 import { launchChromium } from '../../../test/support/chromium.js';
 import { waitUntil } from '../../../test/support/processes.js';
 import { describeWith } from '../../../test/support/programs.js';
@@ -257,6 +258,28 @@ describeWith('chromium', 'the console', () => {
 
     await open('replay/deploys');
     await sees(named('region', 'v2'), /Left UNKNOWN\s+1\s+▲ up 1 from v1[^]*slow\s+Missed its deadline/);
+  });
+
+  it('shows a bounded part of a long log, with a claim that spans it, and moves through it', async () => {
+    const scene = sceneIn(controlPlane, 'busy');
+    await scene.call(await scene.register('patient'), 'long');
+    const client = new Client({ address: controlPlane.address, pool: 'busy', accessToken: tokenOf('fleet') });
+    await Promise.all(Array.from({ length: 5100 }, () => client.submit('job'))).finally(() => client.close());
+
+    await open('busy/timeline');
+    await sees(main(), /Following 5,000 events[^]*patient\s+ACCEPTING\s+1 run/);
+    await named('link', 'Zoom in').click();
+    await sees(main(), /Replaying 1,250 events[^]*patient\s+ACCEPTING\s+1 run/);
+    await named('link', 'Zoom out').click();
+    await sees(main(), /Replaying 3,125 events/);
+    await named('link', 'Earlier').click();
+    await sees(main(), /Replaying 5,000 events[^]*refund of long is in flight/);
+    await named('link', 'Later').click();
+    await sees(main(), /Replaying 10\d events/);
+    await named('link', 'Follow live').click();
+    await sees(main(), 'Following 5,000 events');
+    await scene.register('newcomer');
+    await sees(main(), /Following 5,000 events[^]*Worker registered: newcomer/);
   });
 
   it('keeps markup in names and payloads as text, in every view', async () => {

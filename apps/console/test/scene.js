@@ -53,7 +53,7 @@ export function sceneIn(controlPlane, pool) {
 
     async unknown(workerId, runId, more) {
       const call = await scene.call(workerId, runId, more);
-      await scene.report(call, 'unknown', { error: more?.manualCheck ?? 'socket hang up' });
+      await scene.report(call, 'unknown', { error: 'socket hang up' });
       await scene.handBack(call);
       return call;
     },

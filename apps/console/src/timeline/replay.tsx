@@ -5,7 +5,7 @@ import { clock, dateAndClock } from '../time.js';
 import { captionOf, isNotable } from './captions.js';
 import { Chart, Legend } from './chart.js';
 import { isOpenAt, lanesOf, type Lane } from './lanes.js';
-import { MOST_LANES, type LogEvent, type LogWindow, type Scope } from './window.js';
+import { indexAt, MOST_LANES, type LogEvent, type LogWindow, type Scope } from './window.js';
 
 const FRAME_MS = 100;
 /** Playing a whole window takes at most this many frames. */
@@ -21,16 +21,13 @@ interface Props {
   onMove: (revision: number) => void;
 }
 
-export function Replay({ window, scope, revision = Infinity, onMove }: Props) {
+export function Replay({ window, scope, revision, onMove }: Props) {
   const { events } = window;
   const all = useMemo(() => lanesOf(window, scope), [window]);
   const lanes = useMemo(() => all.slice(-MOST_LANES), [all]);
   const notable = useMemo(() => events.filter(isNotable), [events]);
   const lastIndex = events.length - 1;
-  const index = Math.max(
-    0,
-    events.findLastIndex((event) => event.revision <= revision),
-  );
+  const index = indexAt(events, revision);
   const cursor = events[index]!;
   const moveTo = (to: number) => onMove(events[Math.min(to, lastIndex)]!.revision);
 

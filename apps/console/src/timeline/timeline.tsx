@@ -1,9 +1,7 @@
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { Empty, Loaded, Page } from '../parts/layout.js';
-import { plural, When } from '../parts/values.js';
-import { WorkerLink } from '../parts/worker-link.js';
-import type { Parameters } from '../route.js';
 import { useLive, useSession } from '../session.js';
+import { Navigation, parametersOf } from './navigation.js';
 import { Replay } from './replay.js';
 import { loadWindow, WINDOW_EVENTS, type LogWindow, type Scope, type Start } from './window.js';
 
@@ -15,11 +13,12 @@ let visits = 0;
 
 export function Timeline({ parameters }: { parameters: URLSearchParams }) {
   const [runId, workerId, from] = ['run', 'worker', 'from'].map((name) => parameters.get(name) || undefined);
-  const [after, at] = ['after', 'at'].map((name) =>
+  const [after, at, events] = ['after', 'at', 'events'].map((name) =>
     /^-?\d+$/.test(parameters.get(name) ?? '') ? Number(parameters.get(name)) : undefined,
   );
   const scope = runId ? { runId } : { workerId };
-  const start = after !== undefined ? { after } : from ? { from } : undefined;
+  const size = Math.max(1, Math.min(events ?? WINDOW_EVENTS, WINDOW_EVENTS));
+  const start = after !== undefined || from ? { after, from, size } : undefined;
   // The slider rewrites the address in silence, so a link back to the same parameters must start afresh too.
   const visit = useMemo(() => ++visits, [parameters]);
   return (
@@ -83,11 +82,10 @@ function Stretch({ scope, start, at }: { scope: Scope; start?: Start; at?: numbe
     previous && isStill.current ? previous : loadWindow(api, scope, start, previous),
   );
 
-  const link = (place: Parameters) =>
-    href('timeline', undefined, { run: scope.runId, worker: scope.workerId, ...place });
   useEffect(() => {
     if (!held) return undefined;
-    const [shown, address] = [location.hash, link({ after: held.window.events[0]!.revision - 1, at: held.revision })];
+    const place = { after: held.window.events[0]!.revision - 1, events: start?.size, at: held.revision };
+    const [shown, address] = [location.hash, href('timeline', undefined, parametersOf(scope, place))];
     const timer = setTimeout(
       () => location.hash === shown && history.replaceState(null, '', address),
       ADDRESS_DELAY_MS,
@@ -99,8 +97,7 @@ function Stretch({ scope, start, at }: { scope: Scope; start?: Start; at?: numbe
   return (
     <Loaded live={{ ...live, data: held?.window ?? live.data }}>
       {(window) => {
-        const [first, last] = [window.events[0], window.events.at(-1)];
-        if (!first || !last) {
+        if (window.events.length === 0) {
           return (
             <Empty title="No events to show">
               {isWhole && !start ? (
@@ -113,39 +110,19 @@ function Stretch({ scope, start, at }: { scope: Scope; start?: Start; at?: numbe
             </Empty>
           );
         }
-        const hasEarlier = isWhole
-          ? first.revision > 0
-          : first.type !== 'RunSubmitted' && first.type !== 'WorkerRegistered';
+        const revision = held?.revision ?? at;
         return (
           <>
-            <nav class="stretch" aria-label="Part of the log">
-              <span class="muted">
-                {isStill.current ? 'Replaying' : 'Following'} {plural(window.events.length, 'event')}
-                {scope.workerId && (
-                  <>
-                    {' '}
-                    of <WorkerLink workerId={scope.workerId} />
-                  </>
-                )}{' '}
-                from <When time={first.at} />
-              </span>
-              {!isWhole && <a href={href('timeline', undefined, { after: first.revision - 1 })}>Whole pool</a>}
-              {hasEarlier && (
-                <a href={link({ after: isWhole ? Math.max(-1, first.revision - 1 - WINDOW_EVENTS) : -1 })}>
-                  {isWhole ? 'Earlier' : 'From its start'}
-                </a>
-              )}
-              {window.hasLater && <a href={link({ after: last.revision })}>Later</a>}
-              {isStill.current && (
-                <a href={link({})} onClick={() => hold(undefined)}>
-                  Follow live
-                </a>
-              )}
-            </nav>
+            <Navigation
+              {...{ window, scope, revision }}
+              size={start?.size}
+              isLive={!isStill.current}
+              onLive={() => hold(undefined)}
+            />
             <Replay
               window={window}
               scope={scope}
-              revision={held?.revision ?? at}
+              revision={revision}
               onMove={(revision) => hold({ window, revision })}
             />
           </>

@@ -18,8 +18,12 @@ export interface Scope {
   workerId?: string;
 }
 
-/** Where a window begins: after a revision, or at a time. */
-export type Start = { after: number } | { from: string };
+/** Where a window begins, after a revision or at a time, and how many events it may hold. */
+export interface Start {
+  after?: number;
+  from?: string;
+  size: number;
+}
 
 /** A bounded stretch of the log, and what is needed to read it without the rest. */
 export interface LogWindow {
@@ -31,6 +35,13 @@ export interface LogWindow {
   /** A worker's own history has its intents, and not their outcomes. */
   effects: Map<string, Effect>;
 }
+
+/** The last event up to a revision, which by default is the end. */
+export const indexAt = (events: LogEvent[], revision = Infinity): number =>
+  Math.max(
+    0,
+    events.findLastIndex((event) => event.revision <= revision),
+  );
 
 async function read(api: Api, query: Scope & { after?: number; from?: string; last?: number }, most: number) {
   const after = query.after === undefined || query.after < 0 ? undefined : String(query.after);
@@ -53,7 +64,7 @@ export async function loadWindow(api: Api, scope: Scope, start?: Start, previous
   const listed = await api.list('ListWorkers', {}, MOST_WORKERS);
   const workers = new Map(listed.items.map((worker) => [worker.workerId, worker]));
   const { events, hasLater } = start
-    ? await read(api, { ...scope, ...start }, WINDOW_EVENTS)
+    ? await read(api, { ...scope, after: start.after, from: start.from }, start.size)
     : { events: await readLatest(api, scope, previous?.events), hasLater: false };
 
   const held =

@@ -130,7 +130,6 @@ const EffectsTable = ({ effects }: { effects: Effect[] }) => (
     columns={{
       Effect: (it) => <Link view="effects" id={it.key} text={it.name} />,
       Type: (it) => it.type,
-      Run: (it) => <Link view="runs" id={it.runId} />,
       State: (it) => <Badge state={it.state} />,
       Attempts: (it) => it.attempt,
       'Provider id': (it) => it.providerId && <code>{it.providerId}</code>,
