@@ -94,7 +94,7 @@ export async function filterOf(api: Api, { run, worker }: { run?: string; worker
 
 /** The names and versions of the workers that a list mentions. Each is asked for once. */
 export class Roster {
-  readonly names = new Names();
+  readonly names = new Names(true);
   private readonly known = new Map<string, { name: string; version?: string } | undefined>();
 
   constructor(private readonly api: Api) {}

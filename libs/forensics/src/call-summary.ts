@@ -2,7 +2,7 @@ import { evolveEffect, newEffect, type Effect } from '#domain';
 import { ofType, type EventAt } from './event-at.js';
 import type { Names } from './names.js';
 import { codeOf, groundsInWords, providerIdOf, WHY_UNKNOWN, witness } from './reasons.js';
-import { capital, count, duration, list } from './words.js';
+import { capital, count, duration, list, often } from './words.js';
 
 /** One effect, and the events that name it. */
 export interface Call {
@@ -87,7 +87,7 @@ function fateOfToken(token: number, workerId: string, story: readonly EventAt[])
   const tools = (result: string) => probes.filter((it) => it.result === result).map(({ tool }) => `"${tool}"`);
   const [refused, accepted] = [tools('refused'), tools('accepted')];
   const refusals = [
-    ...(times > 0 ? [`${count(times, 'time')} by the control plane`] : []),
+    ...(times > 0 ? [`${often(times)} by the control plane`] : []),
     ...(refused.length > 0 ? [`in a probe by ${list(refused)}`] : []),
   ];
   return [

@@ -5,7 +5,7 @@ import { linesOf, type Line } from './lines.js';
 import { Names } from './names.js';
 import { codeOf } from './reasons.js';
 import type { Subject } from './relevant.js';
-import { capital, count, duration, list, time } from './words.js';
+import { capital, count, duration, list, often, time } from './words.js';
 
 /** An effect that is still UNKNOWN. */
 export interface OpenCall {
@@ -27,8 +27,7 @@ const MOST_OPEN_CALLS = 100;
 
 /** `events` are what `Relevant` picked. Gives nothing if the subject is not among them. */
 export function explain({ runId, key, workerId }: Subject, events: readonly EventAt[]): Explanation | undefined {
-  const names = new Names();
-  for (const event of events) names.learn(event);
+  const names = namesIn(events, false);
   const calls = callsIn(events);
   const opening =
     key !== undefined
@@ -46,12 +45,18 @@ export function explain({ runId, key, workerId }: Subject, events: readonly Even
   const story = events.filter((it) => it.type !== 'WorkerRegistered' || it.workerId === workerId);
   return {
     summary: [...opening, ...told].join(' '),
-    lines: linesOf(story, names),
+    lines: linesOf(story, workerId === undefined ? names : namesIn(events, true)),
     unknown: open.slice(0, MOST_OPEN_CALLS).map(({ effect }) => {
       const { key, runId, name, attempts } = effect;
       return { key, runId, name, attempt: attempts.length, advice: adviceFor(effect) };
     }),
   };
+}
+
+function namesIn(events: readonly EventAt[], withRuns: boolean): Names {
+  const names = new Names(withRuns);
+  for (const event of events) names.learn(event);
+  return names;
 }
 
 function summaryOfRun(events: readonly EventAt[], calls: Call[], names: Names): string[] | undefined {
@@ -67,7 +72,7 @@ function summaryOfRun(events: readonly EventAt[], calls: Call[], names: Names): 
   const doubt = calls.length === 0 || calls.some(wasInDoubt) ? '' : ', and no outcome was ever UNKNOWN';
   return [
     ...sentences,
-    `It was claimed ${count(claims.length, 'time')} by ${count(workers, 'worker')}. It made ${made}${doubt}.`,
+    `It was claimed ${often(claims.length)} by ${count(workers, 'worker')}. It made ${made}${doubt}.`,
   ];
 }
 
@@ -108,7 +113,7 @@ function summaryOfWorker(workerId: string, events: readonly EventAt[], calls: Ca
     sentences.push(`It handed back ${count(worker.drain?.handedBack ?? 0, 'run')}${lost} and left ${left}.`);
   }
   if (worker.staleRejections > 0) {
-    sentences.push(`The control plane refused its old tokens ${count(worker.staleRejections, 'time')}.`);
+    sentences.push(`The control plane refused its old tokens ${often(worker.staleRejections)}.`);
   }
   const verbs = {
     refused: 'refused its old tokens',

@@ -1,7 +1,7 @@
 import type { EventAt } from './event-at.js';
 import type { Names } from './names.js';
 import { sentenceOf } from './sentences.js';
-import { count, duration, list } from './words.js';
+import { count, duration, list, often } from './words.js';
 
 export interface Line {
   at: number;
@@ -50,7 +50,7 @@ export function linesOf(events: readonly EventAt[], names: Names): Line[] {
   if (groups.length <= OPENING_LINES + CLOSING_LINES + 1) return linesFor(groups);
   const middle = groups.slice(OPENING_LINES, -CLOSING_LINES).flat();
   const unknown = middle.filter(({ type }) => type === 'EffectUnknown').length;
-  const among = unknown > 0 ? `, in which a call became UNKNOWN ${count(unknown, 'time')}` : '';
+  const among = unknown > 0 ? `, in which a call became UNKNOWN ${often(unknown)}` : '';
   return [
     ...linesFor(groups.slice(0, OPENING_LINES)),
     lineFor(middle, `${count(middle.length, 'event')} followed${among}. They are left out here.`),

@@ -8,10 +8,14 @@ export class Names {
   private readonly workers = new Map<string, string>();
   private readonly calls = new Map<string, string>();
 
+  /** `withRuns` is for sentences about several runs, whose calls tend to share names. */
+  constructor(private readonly withRuns = false) {}
+
   learn(event: Recorded): void {
     if (event.type === 'WorkerRegistered') this.addWorker(event);
     if (event.type !== 'EffectIntended' || !event.effect) return;
-    keep(this.calls, event.key, `call "${event.effect.name}" (${event.effect.type})`);
+    const { name, type } = event.effect;
+    keep(this.calls, event.key, `call "${name}" (${type}${this.withRuns ? `, run ${event.runId}` : ''})`);
   }
 
   addWorker({ workerId, name, version }: { workerId: string; name: string; version?: string }): void {

@@ -1,6 +1,8 @@
 export const count = (amount: number, noun: string): string =>
   `${amount.toLocaleString('en-US')} ${noun}${amount === 1 ? '' : 's'}`;
 
+export const often = (amount: number): string => (amount === 1 ? 'once' : count(amount, 'time'));
+
 export const time = (ms: number): string => new Date(ms).toISOString();
 
 export const list = (parts: readonly string[]): string =>

@@ -41,6 +41,7 @@ it('says who sent an interrupted call, why it was UNKNOWN, what settled it, and 
   );
   expect(storyOf(s, { workerId }).summary).toMatch(/missed its deadline.* left 1 call UNKNOWN \(0 still open\)/);
   expect(storyOf(s, { workerId }).summary).toContain(ofCall);
+  expect(storyOf(s, { workerId }).lines[1].text).toContain('call "refund" (payments.refund, run run-1)');
   expect(storyOf(s, { key }).lines.map(({ revisions }) => revisions.map((it) => s.events[it].type).join())).toEqual([
     'EffectIntended',
     'DrainStarted',
