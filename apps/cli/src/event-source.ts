@@ -14,7 +14,10 @@ export async function* pagesOfEvents(api: Api): AsyncGenerator<unknown[]> {
   const ask = (after?: string) => api.call('ListEvents', { after, limit: PAGE_SIZE });
   for (let asked = ask(), ahead: { after: string; asked: typeof asked } | undefined; ;) {
     const { items, next } = await asked;
-    if (next === undefined) return yield items;
+    if (next === undefined) {
+      yield items;
+      return;
+    }
     asked = ahead?.after === next ? ahead.asked : ask(next);
     // A cursor is a revision, so the one after the next can be guessed, and the server works while we do.
     const after = String(Number(next) + PAGE_SIZE);
