@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { request as httpRequest } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
 import { startControlPlane } from '../support/control-plane.js';
 import { waitUntil } from '../support/processes.js';
 import { startRecordingServer } from './recording-server.js';
@@ -146,6 +147,22 @@ it("ignores a whole URL's origin, and follows no redirect", async () => {
   expect(await controlPlane.api('POST', '/providers/shop/calls', call)).toMatchObject({ status: 303 });
   expect(provider.requests).toMatchObject([{ url: '/api/orders' }]);
   expect(elsewhere.requests).toEqual([]);
+});
+
+it('never says "not sent" of a request on a reused connection, and does not send it again', async () => {
+  await (await send(await intend())).text();
+  provider.answer = () => ({ reset: true });
+  expect(await codeOf(await send(await intend()))).toEqual([502, 'OUTCOME_UNKNOWN']);
+  const [first, second, ...more] = provider.requests;
+  expect([second.clientPort, more]).toEqual([first.clientPort, []]);
+});
+
+it('decodes a compressed answer before it takes out credentials, and bounds it', async () => {
+  const gzipped = (text) => () => ({ status: 200, headers: { 'content-encoding': 'gzip' }, body: gzipSync(text) });
+  provider.answer = gzipped(`echo ${SECRET}`);
+  expect(await (await send(await intend())).text()).toBe('echo [redacted]');
+  provider.answer = gzipped(Buffer.alloc(5 * 2 ** 20));
+  expect(await codeOf(await send(await intend()))).toEqual([502, 'OUTCOME_UNKNOWN']);
 });
 
 it('bounds the request, the answer and the time', async () => {

@@ -26,6 +26,7 @@ export async function startRecordingServer() {
     const request = {
       method: incoming.method,
       url: incoming.url,
+      clientPort: incoming.socket.remotePort,
       headers: incoming.headers,
       body: await buffer(incoming),
     };

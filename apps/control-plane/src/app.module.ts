@@ -14,6 +14,7 @@ import { WorkersController } from './api/workers.controller.js';
 import { Dispatcher } from './calls/dispatcher.js';
 import { Forwarder } from './calls/forwarder.js';
 import { Operations } from './calls/operations.js';
+import { Uploads } from './calls/uploads.js';
 import { DrainChecks } from './fences/drain-checks.js';
 import { GuardController } from './fences/guard.controller.js';
 import { GatewayRoute } from './gateway/gateway-route.js';
@@ -22,6 +23,7 @@ import { gatewayProviders } from './gateway/providers.js';
 import { GrpcServer } from './grpc/grpc-server.js';
 import { ConsoleController } from './http/console.controller.js';
 import { HttpRoutes } from './http/http-routes.js';
+import { HttpUploads } from './http/http-uploads.js';
 import { ProblemFilter } from './http/problem.filter.js';
 import { StatusController } from './http/status.controller.js';
 import { Log } from './observability/log.js';
@@ -56,6 +58,8 @@ import { Setup } from './setup.js';
     Operations,
     Dispatcher,
     Forwarder,
+    Uploads,
+    HttpUploads,
     HttpRoutes,
     GatewayRoute,
     GrpcServer,

@@ -215,3 +215,39 @@ it('has lived through all of that with no error in its log', () => {
   const errors = plane.logs.filter(({ level }) => level === 'error');
   expect([plane.process.running, plane.process.stderr, errors]).toEqual([true, '', []]);
 });
+
+describe('with no room for more large requests', () => {
+  const large = 'x'.repeat(200_000);
+
+  /** Two bodies of 16 MiB that have only begun fill a room. Resolves with what ends them. */
+  async function fill(path) {
+    const head = `POST /v1/pools/default${path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-length: ${16 * MiB}\r\n\r\n{`;
+    const sockets = [0, 1].map(() => connect(plane.httpPort, '127.0.0.1').on('error', () => {}));
+    await Promise.all(sockets.map((socket) => new Promise((resolve) => socket.write(head, resolve))));
+    await call('Heartbeat', { workerId });
+    return () => sockets.forEach((socket) => socket.destroy());
+  }
+
+  it.each(['http', 'unary', 'stream'])('%s: a submission is refused, and an outcome waits its turn', async (name) => {
+    const [outcome, over] = [await intend(), transports[name]('default')];
+    const empty = [await fill('/runs'), await fill('/effects/any/outcome')];
+    const submission = { type: 'unclaimed', input: large };
+    const client = transports.openStream('default');
+    if (name === 'stream') client.raw.write(JSON.stringify([[1, 'SubmitRun', submission]]));
+    const refused = name === 'stream' ? client.ended : over('SubmitRun', submission).catch((error) => error);
+    expect(await refused).toMatchObject({ code: 'OVERLOADED' });
+
+    const reported = over('ReportOutcome', { ...outcome, result: large });
+    await transports[name]('default')('Heartbeat', { workerId });
+    expect(await call('GetEffect', { key: outcome.key })).toMatchObject({ state: 'INTENDED' });
+    empty.forEach((end) => end());
+    expect(await reported).toMatchObject({ state: 'SUCCEEDED' });
+    expect(await over('SubmitRun', submission)).toHaveProperty('runId');
+  });
+});
+
+it('does not take brackets in a long string for nesting', async () => {
+  const input = ['\\', `"${'['.repeat(100_000)}\\"`, { a: '}'.repeat(300) }];
+  const { runId } = await call('SubmitRun', { type: 'unclaimed', input });
+  expect((await call('GetRun', { runId })).input).toEqual(input);
+});

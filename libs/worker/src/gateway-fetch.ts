@@ -7,6 +7,25 @@ const WITHOUT_BODY = new Set([204, 205, 304]);
 /** Lets `Request` parse a bare path. */
 const NO_ORIGIN = 'http://relative.invalid';
 
+const TAKES_BODY = new Set(['POST', 'PUT', 'PATCH', 'DELETE']);
+
+type Read = Pick<Request, 'method' | 'url' | 'headers'> & { body: Buffer; signal?: AbortSignal | null };
+
+/** The usual request, whose body is a string, without the streams that make a `Request` slow. */
+function readPlain(url: string, init: RequestInit | undefined): Read | undefined {
+  const { method = 'GET', body, signal } = init ?? {};
+  if (typeof body !== 'string' || !TAKES_BODY.has(method)) return undefined;
+  const headers = new Headers(init?.headers);
+  if (!headers.has('content-type')) headers.set('content-type', 'text/plain;charset=UTF-8');
+  return { method, url, headers, body: Buffer.from(body), signal };
+}
+
+async function readAny(...args: Parameters<typeof fetch>): Promise<Read> {
+  const request = new Request(...args);
+  const { method, url, headers, signal } = request;
+  return { method, url, headers, body: Buffer.from(await request.arrayBuffer()), signal };
+}
+
 /** A `fetch` that hands the request to the control plane, which adds the credentials and calls the provider. */
 export class GatewayFetch {
   /** Only the gateway knows what left it, and it tells the control plane itself. */
@@ -22,8 +41,13 @@ export class GatewayFetch {
 
   readonly fetch: typeof fetch = async (input, init) => {
     const isPath = typeof input === 'string' && input.startsWith('/');
-    const request = new Request(isPath ? NO_ORIGIN + input : input, init);
-    const body = Buffer.from(await request.arrayBuffer());
+    const {
+      method,
+      url,
+      headers: given,
+      body,
+      signal,
+    } = (isPath && readPlain(input, init)) || (await readAny(isPath ? NO_ORIGIN + input : input, init));
     if (body.length > MAX_GATEWAY_BODY_BYTES) {
       throw new HandbackError(
         'PAYLOAD_TOO_LARGE',
@@ -33,12 +57,13 @@ export class GatewayFetch {
     const call = {
       ...this.warrant,
       provider: this.provider,
-      method: request.method,
-      url: isPath ? input : request.url,
-      headers: Object.fromEntries(request.headers),
+      method,
+      url: isPath ? input : url,
+      headers: Object.fromEntries(given),
       bodyBase64: body.toString('base64'),
     };
-    const answer = await this.link.call('CallProvider', call, Infinity, AbortSignal.any([this.signal, request.signal]));
+    const either = signal ? AbortSignal.any([this.signal, signal]) : this.signal;
+    const answer = await this.link.call('CallProvider', call, Infinity, either);
     this.retryAfterMs = answer.retryAfterMs ?? 0;
     const { status, headers, bodyBase64 } = answer;
     return new Response(WITHOUT_BODY.has(status) ? null : Buffer.from(bodyBase64, 'base64'), {

@@ -5,6 +5,7 @@ import { systemRuntime, type Cancel } from '#runtime';
 import type { ApiCaller } from '../calls/callers.js';
 import type { Answer, Dispatcher } from '../calls/dispatcher.js';
 import { FORWARDED_HEADER, type Forwarder } from '../calls/forwarder.js';
+import { withoutDeepNesting } from '../calls/nesting.js';
 import type { PoolRoute, Pools, PoolWriter } from '../pools/pools.js';
 import { grpcError } from './grpc-error.js';
 import { Replies } from './replies.js';
@@ -210,7 +211,7 @@ export class CallStream {
 function parseBatch(bytes: Buffer): { text: string; calls: Call[] } {
   try {
     const text = STREAM_METHOD.requestDeserialize(bytes);
-    const calls: unknown = JSON.parse(text);
+    const calls: unknown = JSON.parse(withoutDeepNesting(text));
     if (Array.isArray(calls) && calls.every(isCall)) return { text, calls };
   } catch {
     // The parser's own message would quote the batch.

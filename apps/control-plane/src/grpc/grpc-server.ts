@@ -16,6 +16,7 @@ import type { ApiCaller } from '../calls/callers.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { FORWARDED_HEADER, Forwarder } from '../calls/forwarder.js';
 import { Operations, type Served } from '../calls/operations.js';
+import { tooManyUploads, Uploads } from '../calls/uploads.js';
 import { Pools } from '../pools/pools.js';
 import { rpcOf, SERVICE } from '../proto.js';
 import { Setup } from '../setup.js';
@@ -23,9 +24,17 @@ import { invalid } from '../validation/shape.js';
 import { CallStream, type GrpcStream } from './call-stream.js';
 import { grpcError } from './grpc-error.js';
 import { MessageCodec } from './message-codec.js';
+import { meterMessages } from './message-meter.js';
 import { addReflection } from './reflection.js';
 
 const HEALTH_POLL_MS = 100;
+const SERVER_OPTIONS = {
+  'grpc.max_receive_message_length': MAX_REQUEST_BYTES,
+  'grpc.enable_channelz': 0,
+  'grpc.keepalive_time_ms': 60_000,
+  // Also what a stream can send us while it waits for its turn to be read.
+  'grpc-node.flow_control_window': 2 ** 20,
+};
 
 // Handlers decode for themselves: grpc-js would answer a malformed message with INTERNAL, and no code of ours.
 const asBytes = (bytes: Buffer) => bytes;
@@ -33,12 +42,7 @@ const asBytes = (bytes: Buffer) => bytes;
 /** Serves each operation as a unary call and on the stream, with reflection and the health service. */
 @Injectable()
 export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown {
-  private readonly server = new Server({
-    'grpc.max_receive_message_length': MAX_REQUEST_BYTES,
-    'grpc.enable_channelz': 0,
-    'grpc.keepalive_time_ms': 60_000,
-    'grpc-node.flow_control_window': 4 * 2 ** 20,
-  });
+  private readonly server: Server;
   private readonly injector: ConnectionInjector;
   private readonly health = new HealthImplementation();
   private readonly healthPoll = setInterval(() => this.updateHealth(), HEALTH_POLL_MS).unref();
@@ -51,7 +55,10 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     private readonly forwarder: Forwarder,
     private readonly access: Access,
     { tls }: Setup,
+    uploads: Uploads,
   ) {
+    const refusal = () => grpcError(dispatcher.failure(undefined, tooManyUploads()).problem);
+    this.server = new Server({ ...SERVER_OPTIONS, interceptors: [meterMessages(uploads, refusal)] });
     this.injector = this.server.createConnectionInjector(
       tls
         ? ServerCredentials.createSsl(null, [{ cert_chain: tls.cert, private_key: tls.key }])

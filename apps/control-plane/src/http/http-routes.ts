@@ -4,6 +4,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { HandbackError, ROUTES, toFailure, type Method } from '#protocol';
 import { callerOf } from '../access/http-access.js';
 import { Dispatcher } from '../calls/dispatcher.js';
+import { withoutDeepNesting } from '../calls/nesting.js';
 import { Operations, type Served } from '../calls/operations.js';
 import { invalid, isObject, quoted, type Field } from '../validation/shape.js';
 import { sendProblem } from './adapter.js';
@@ -64,7 +65,7 @@ const UTF8 = new TextDecoder('utf-8', { fatal: true });
 function parseBody(body: Buffer | undefined): object {
   let parsed: unknown;
   try {
-    parsed = JSON.parse(UTF8.decode(body).trim() || '{}');
+    parsed = JSON.parse(withoutDeepNesting(UTF8.decode(body).trim()) || '{}');
   } catch (error) {
     throw new HandbackError('MALFORMED_JSON', `The body is not JSON in UTF-8: ${toFailure(error).message}.`);
   }

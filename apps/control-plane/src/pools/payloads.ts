@@ -3,6 +3,7 @@ import type { Payload, Receipt } from '#domain';
 import { Unavailable } from '#engine';
 import { BlobStore } from '#event-log';
 import { payloadText, toFailure } from '#protocol';
+import { Uploads } from '../calls/uploads.js';
 import { Keyring } from './keyring.js';
 import { whyUnreadable } from './unreadable.js';
 
@@ -52,6 +53,7 @@ export class Payloads {
   constructor(
     private readonly blobs: BlobStore,
     private readonly keyring: Keyring,
+    private readonly uploads: Uploads,
   ) {}
 
   /** `what` names the value in an error. */
@@ -157,10 +159,12 @@ export class Payloads {
       throw new Unavailable('OVERLOADED', 'Too many large payloads are on their way at once. Try again shortly.');
     }
     this.bytesInFlight += bytes;
+    const vacate = mayRefuse ? undefined : this.uploads.occupy(bytes);
     try {
       return await work();
     } finally {
       this.bytesInFlight -= bytes;
+      vacate?.();
     }
   }
 }

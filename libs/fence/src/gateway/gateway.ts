@@ -1,8 +1,8 @@
-import { setMaxListeners } from 'node:events';
-import { HandbackError, neverConnected, toFailure, type RequestOf, type wire } from '#protocol';
+import { HandbackError, toFailure, type RequestOf, type wire } from '#protocol';
 import type { Verdict } from '#providers';
 import { sleep, type Runtime } from '#runtime';
-import { bodyOf, readWhole, type Answer } from './provider-answer.js';
+import { bodyOf, toAnswer, type Answer } from './provider-answer.js';
+import { ProviderCall } from './provider-client.js';
 import { prepare, type Incoming, type Outgoing, type Provider } from './provider-request.js';
 
 export interface Presented {
@@ -28,23 +28,22 @@ export interface Ledger {
 }
 
 const POLL_MS = 100;
+/** Of the large bodies that wait for their providers' answers. */
+const MAX_HELD_BYTES = 32 * 2 ** 20;
+const SMALL_BODY_BYTES = 64 * 1024;
 
 /** Makes providers' calls for workers. It outlives them, so it records the answer that a killed worker never saw. */
 export class Gateway {
+  hasGivenUp = false;
   private readonly busy = new Set<Promise<unknown>>();
-  private readonly givingUp = new AbortController();
+  private readonly calls = new Set<ProviderCall>();
+  private heldBytes = 0;
   private isDraining = false;
 
   constructor(
     private readonly providers: ReadonlyMap<string, Provider>,
     private readonly runtime: Runtime,
-  ) {
-    setMaxListeners(0, this.givingUp.signal);
-  }
-
-  get hasGivenUp(): boolean {
-    return this.givingUp.signal.aborted;
-  }
+  ) {}
 
   provider(name: string): Provider {
     const provider = this.providers.get(name);
@@ -67,7 +66,9 @@ export class Gateway {
     for (;;) {
       if (this.isDraining)
         throw new HandbackError('STOPPING', 'This gateway is stopping, and sent nothing. Try again.');
-      const { stored, replayed } = await this.track(this.forwardOnce(provider, presented, outgoing, ledger));
+      const { stored, replayed } = await this.holding(outgoing, () =>
+        this.track(this.forwardOnce(provider, presented, outgoing, ledger)),
+      );
       if (stored) return respond(stored, outgoing, replayed);
       // The first request is still with the provider. This ends, at the latest, when the attempt's time is over.
       await sleep(this.runtime, POLL_MS);
@@ -78,20 +79,24 @@ export class Gateway {
   async read(name: string, incoming: Incoming, timeoutMs: number): Promise<wire.CallProviderResponse> {
     const provider = this.provider(name);
     const outgoing = prepare(provider, incoming);
-    const { method } = outgoing.request;
+    const { method } = outgoing;
     if (method !== 'GET' && method !== 'HEAD' && !(method === 'POST' && provider.lookupPosts.includes(outgoing.path))) {
       throw new HandbackError(
         'LOOKUP_MAY_ONLY_READ',
         `A lookup may not send this ${method}. If it only reads, list its path in the provider's lookupPosts.`,
       );
     }
-    return respond((await this.send(provider, outgoing, timeoutMs)).stored, outgoing, false);
+    const { stored } = await this.holding(outgoing, () => this.send(provider, outgoing, timeoutMs));
+    return respond(stored, outgoing, false);
   }
 
   /** Takes no new request, and resolves when those in flight are recorded. After `limitMs` they are broken off, as unknown. */
   async drain(limitMs: number): Promise<void> {
     this.isDraining = true;
-    const cancel = this.runtime.after(limitMs, () => this.givingUp.abort(new Error('the gateway was stopped')));
+    const cancel = this.runtime.after(limitMs, () => {
+      this.hasGivenUp = true;
+      for (const call of this.calls) call.breakOff(new Error('the gateway was stopped'));
+    });
     while (this.busy.size > 0) await Promise.allSettled(this.busy);
     cancel();
   }
@@ -118,19 +123,18 @@ export class Gateway {
   }
 
   private async send(provider: Provider, outgoing: Outgoing, timeoutMs: number): Promise<Exchange> {
-    const abort = new AbortController();
-    const giveUp = () => abort.abort(this.givingUp.signal.reason);
-    const cancelTimer = this.runtime.after(timeoutMs, () => abort.abort(new Error('it took too long')));
-    this.givingUp.signal.addEventListener('abort', giveUp);
+    const call = new ProviderCall(outgoing);
+    const cancelTimer = this.runtime.after(timeoutMs, () => call.breakOff(new Error('it took too long')));
+    this.calls.add(call);
     try {
-      const answer = await readWhole(await fetch(outgoing.request, { signal: abort.signal }), provider);
+      const answer = await toAnswer(await call.received, provider);
       const body = bodyOf(answer);
       const verdict = provider.readAnswer({ status: answer.status, headers: new Headers(answer.headers), body });
       const stored = { digest: outgoing.digest, answer, retryAfterMs: verdict.retryAfterMs };
       return { stored, verdict, result: verdict.status === 'succeeded' ? body : undefined };
     } catch (error) {
-      const { code, message } = toFailure(error instanceof TypeError && error.cause ? error.cause : error);
-      if (neverConnected(error))
+      const { code, message } = toFailure(error);
+      if (!call.mayHaveLeft)
         return notSent(outgoing, `provider ${provider.name} could not be reached: ${code ?? message}`);
       return failed(
         outgoing,
@@ -140,8 +144,17 @@ export class Gateway {
       );
     } finally {
       cancelTimer();
-      this.givingUp.signal.removeEventListener('abort', giveUp);
+      this.calls.delete(call);
     }
+  }
+
+  private holding<T>({ body: { length } }: Outgoing, work: () => Promise<T>): Promise<T> {
+    if (length <= SMALL_BODY_BYTES) return work();
+    if (this.heldBytes + length > MAX_HELD_BYTES) {
+      throw new HandbackError('OVERLOADED', 'The gateway holds too many large requests, and sent nothing. Try again.');
+    }
+    this.heldBytes += length;
+    return work().finally(() => (this.heldBytes -= length));
   }
 
   private track<T>(work: Promise<T>): Promise<T> {

@@ -1,5 +1,8 @@
+import { promisify } from 'node:util';
+import { brotliDecompress, gunzip, inflate, inflateRaw, type ZlibOptions } from 'node:zlib';
 import { MAX_GATEWAY_BODY_BYTES } from '#protocol';
 import { withoutCredentials } from '#providers';
+import { answerTooLarge, type Received } from './provider-client.js';
 import type { Provider } from './provider-request.js';
 
 export interface Answer {
@@ -8,27 +11,44 @@ export interface Answer {
   bodyBase64: string;
 }
 
-/** `fetch` has already decoded the body, and a session is a credential. */
+/** The body is returned decoded, and a session is a credential. */
 const NOT_RETURNED =
   /^(set-cookie|connection|keep-alive|transfer-encoding|content-length|content-encoding|trailer|upgrade)$/;
 
-/** Reads a whole answer. It will be stored, so credentials that the provider echoes are taken out. */
-export async function readWhole(response: Response, provider: Provider): Promise<Answer> {
-  const chunks: Uint8Array[] = [];
-  let bytes = 0;
-  for await (const chunk of (response.body ?? []) as AsyncIterable<Uint8Array>) {
-    bytes += chunk.length;
-    if (bytes > MAX_GATEWAY_BODY_BYTES) throw new Error(`its answer is larger than ${MAX_GATEWAY_BODY_BYTES} bytes`);
-    chunks.push(chunk);
-  }
+const DECODERS = new Map([
+  ['gzip', promisify(gunzip)],
+  ['x-gzip', promisify(gunzip)],
+  // Some servers leave out the zlib header.
+  [
+    'deflate',
+    (body: Buffer, options: ZlibOptions) => promisify(body[0]! % 16 === 8 ? inflate : inflateRaw)(body, options),
+  ],
+  ['br', promisify(brotliDecompress)],
+]);
+
+/** The answer will be stored, so credentials that the provider echoes are taken out. */
+export async function toAnswer({ status, headers, body }: Received, provider: Provider): Promise<Answer> {
+  const codings = body.length > 0 && headers['content-encoding'];
+  const plain = codings ? await decoded(body, codings.join()) : body;
   const redact = (text: string) => withoutCredentials(text, provider.headers);
-  const headers = [...response.headers].filter(([name]) => !NOT_RETURNED.test(name));
+  const returned = Object.entries(headers).filter(([name]) => !NOT_RETURNED.test(name));
   return {
-    status: response.status,
-    headers: Object.fromEntries(headers.map(([name, value]) => [name, redact(value)])),
+    status,
+    headers: Object.fromEntries(returned.map(([name, values]) => [name, redact(values!.join(', '))])),
     // Latin-1 maps bytes to characters one to one, so a binary body comes through whole.
-    bodyBase64: Buffer.from(redact(Buffer.concat(chunks).toString('latin1')), 'latin1').toString('base64'),
+    bodyBase64: Buffer.from(redact(plain.toString('latin1')), 'latin1').toString('base64'),
   };
+}
+
+async function decoded(body: Buffer, codings: string): Promise<Buffer> {
+  for (const coding of codings.toLowerCase().split(',').reverse()) {
+    const decode = DECODERS.get(coding.trim());
+    if (!decode) break;
+    body = await decode(body, { maxOutputLength: MAX_GATEWAY_BODY_BYTES }).catch((error: NodeJS.ErrnoException) => {
+      throw error.code === 'ERR_BUFFER_TOO_LARGE' ? answerTooLarge() : error;
+    });
+  }
+  return body;
 }
 
 /** Parsed JSON, or else the text. */

@@ -1,4 +1,5 @@
 import { hash } from 'node:crypto';
+import { validateHeaderName, validateHeaderValue } from 'node:http';
 import { HandbackError, MAX_GATEWAY_BODY_BYTES, toFailure } from '#protocol';
 import type { ReadAnswer } from '#providers';
 
@@ -23,7 +24,10 @@ export interface Incoming {
 
 /** A request that is known to be well-formed and bound for the provider, so that only the network can fail it. */
 export interface Outgoing {
-  request: Request;
+  target: URL;
+  method: string;
+  headers: Record<string, string>;
+  body: Buffer;
   /** Under the base URL. */
   path: string;
   /** Tells a repeat of the request from another one. */
@@ -36,30 +40,42 @@ const NOT_FORWARDED =
 /** With these, some servers run a method other than the one that we checked. */
 const METHOD_OVERRIDE = /^x-(http-)?method(-override)?$/i;
 
+/** Some providers refuse a request with no user agent. */
+const DEFAULT_HEADERS = { accept: '*/*', 'accept-encoding': 'gzip, deflate', 'user-agent': 'node' };
+
 export function prepare(provider: Provider, incoming: Incoming, key?: string): Outgoing {
   const { body } = incoming;
   if (body.length > MAX_GATEWAY_BODY_BYTES) {
     throw new HandbackError('PAYLOAD_TOO_LARGE', `The gateway takes bodies of up to ${MAX_GATEWAY_BODY_BYTES} bytes.`);
   }
   const { target, path } = locate(provider, incoming.url);
-  let request: Request;
+  const method = incoming.method.toUpperCase();
+  const headers = new Map<string, string>();
   try {
-    const kept = Object.entries(incoming.headers).filter(
-      ([name]) => !NOT_FORWARDED.test(name) && (key || !METHOD_OVERRIDE.test(name)),
-    );
-    request = new Request(target, {
-      method: incoming.method,
-      headers: kept,
-      body: body.length > 0 ? body : undefined,
-      redirect: 'manual',
-    });
+    checkMethod(method, body);
+    for (const [given, text] of Object.entries(incoming.headers)) {
+      if (NOT_FORWARDED.test(given) || (!key && METHOD_OVERRIDE.test(given))) continue;
+      const [name, value] = [given.toLowerCase(), text.trim()];
+      validateHeaderName(name);
+      validateHeaderValue(name, value);
+      headers.set(name, headers.has(name) ? `${headers.get(name)}, ${value}` : value);
+    }
   } catch (error) {
     throw new HandbackError('INVALID_REQUEST', `The gateway cannot send this request: ${toFailure(error).message}`);
   }
   // A client may have made up a key of its own. Ours stays as it came, since some providers want it in quotes.
-  if (key && !request.headers.get('idempotency-key')?.includes(key)) request.headers.set('idempotency-key', key);
-  for (const [name, value] of Object.entries(provider.headers)) request.headers.set(name, value);
-  return { request, path, digest: hash('sha256', `${request.method} ${target.href} ${hash('sha256', body)}`) };
+  if (key && !headers.get('idempotency-key')?.includes(key)) headers.set('idempotency-key', key);
+  for (const [name, value] of Object.entries(provider.headers)) headers.set(name.toLowerCase(), value);
+  if (body.length > 0) headers.set('content-length', String(body.length));
+  const digest = hash('sha256', `${method} ${target.href} ${hash('sha256', body)}`);
+  return { target, method, headers: { ...DEFAULT_HEADERS, ...Object.fromEntries(headers) }, body, path, digest };
+}
+
+function checkMethod(method: string, body: Buffer): void {
+  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(method) || ['CONNECT', 'TRACE', 'TRACK'].includes(method)) {
+    throw new Error('its method is not one that may be forwarded.');
+  }
+  if (body.length > 0 && (method === 'GET' || method === 'HEAD')) throw new Error(`a ${method} cannot have a body.`);
 }
 
 function locate({ name, baseUrl }: Provider, url: string): { target: URL; path: string } {
