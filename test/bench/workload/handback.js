@@ -5,7 +5,7 @@ import { startScript } from './provider.js';
 
 const ATTENTION_POLL_MS = 250;
 
-export async function start({ provider, onEsdb, gateway, hasFaults, lookup, dataDir, namespace }) {
+export async function start({ provider, onEsdb, gateway, hasFaults, dataDir, namespace }) {
   const esdb = onEsdb ? await anyEsdb() : undefined;
   const config = gateway && { providers: { bench: { baseUrl: `http://127.0.0.1:${provider.port}` } } };
   const plane = await startControlPlane({ store: esdb?.url ?? null, config, dataDir, namespace });
@@ -15,7 +15,7 @@ export async function start({ provider, onEsdb, gateway, hasFaults, lookup, data
   const giveUpOn = new Map();
   const noteAttention = async () => {
     for (const { runId, reason } of await plane.list('/attention'))
-      if (reason === 'quarantined' || !(lookup || gateway)) giveUpOn.get(runId)?.('listed');
+      if (reason === 'quarantined' || (reason === 'no-lookup' && !gateway)) giveUpOn.get(runId)?.('listed');
   };
   const polling = hasFaults && setInterval(noteAttention, ATTENTION_POLL_MS);
 
