@@ -1,14 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { jest } from '@jest/globals';
 import { parseTime } from '../../../dist/apps/cli/src/duration.js';
 import { startControlPlane } from '../../../test/support/control-plane.js';
-import { startHandback, tempDir } from '../../../test/support/processes.js';
+import { startHandback, startNode, tempDir } from '../../../test/support/processes.js';
 import { until } from '../../../test/support/until.js';
 import { failure, usePool } from './helpers.js';
-
-// Some of these start the command 25 times, which is slow on a busy machine.
-jest.setTimeout(240_000);
 
 let plane;
 beforeAll(async () => (plane = await startControlPlane()));
@@ -192,9 +188,11 @@ it("shows markup and terminal escapes as text in every command's output", async 
     ['export'],
     ['effects', '--json'],
   ];
-  for (const args of inTurn) {
-    const { stdout, stderr } = await pool.cli(args);
-    const shown = stdout + stderr;
+  const child = startNode(new URL('in-turn.js', import.meta.url), [JSON.stringify(inTurn)], { env: pool.env });
+  await child.waitForExit();
+  const [stdouts, stderrs] = [child.stdout.split('\0'), child.stderr.split('\0')];
+  for (const [turn, args] of inTurn.entries()) {
+    const shown = stdouts[turn] + stderrs[turn];
     const isInert = !/[\p{Cc}\p{Bidi_Control}]/u.test(shown.replaceAll('\n', ''));
     expect({ args, isInert, shown }).toEqual({
       args,
