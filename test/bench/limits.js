@@ -54,8 +54,11 @@ const CASES = {
     );
   },
   submissions(transports) {
-    const submit = transports.stream('default');
-    return times(5 * MAX_LIVE_RUNS, () => () => codeOf(submit('SubmitRun', { type: 'unclaimed' })));
+    const { raw } = transports.openStream('default');
+    const waiting = new Map();
+    raw.on('data', (batch) => JSON.parse(batch).forEach(([id, , problem]) => waiting.get(id)(problem?.code ?? 'OK')));
+    const submit = (id) => raw.write(JSON.stringify([[id, 'SubmitRun', { type: 'unclaimed' }]]));
+    return times(5 * MAX_LIVE_RUNS, (id) => () => new Promise((resolve) => (waiting.set(id, resolve), submit(id))));
   },
 };
 /** It must be served in full. Every other case must meet a refusal. */
@@ -130,8 +133,13 @@ async function measure(name, providerUrl) {
   });
   const slowest = Math.round(Math.max(...heartbeats.map(({ ms }) => ms)));
   console.log(`${name}: ${outcomes.join('; ')}. Peak memory ${memory}. Slowest heartbeat ${slowest} ms.`);
+  const isServedOrRefused = ({ code }) => /^(OK|OVERLOADED|INVALID_REQUEST|\w+_TOO_(LARGE|DEEP))$/.test(code);
   const isOk = ({ code }) => code === 'OK';
-  if (!heartbeats.every(isOk) || answers.every(isOk) !== (name === NEVER_REFUSED)) {
+  if (
+    !heartbeats.every(isOk) ||
+    !answers.every(isServedOrRefused) ||
+    answers.every(isOk) !== (name === NEVER_REFUSED)
+  ) {
     console.error(`${name}: the wrong requests were refused.`);
     process.exitCode = 1;
   }
