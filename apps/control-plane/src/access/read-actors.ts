@@ -43,7 +43,6 @@ function readTokenFile(path: string, where: string): string {
   try {
     return readFileSync(path, 'utf8');
   } catch (error) {
-    // eslint-disable-next-line preserve-caught-error -- its message has the path
     throw new Error(`${where}.file cannot be read (${toFailure(error).code}). Check its path and its permissions.`);
   }
 }
