@@ -1,20 +1,30 @@
 import 'reflect-metadata';
 import { MetadataScanner } from '@nestjs/core';
 import { Gateway } from '#fence/gateway';
+import { Actor } from '../../dist/apps/control-plane/src/access/actor.js';
+import { ROLES } from '../../dist/apps/control-plane/src/access/permissions.js';
 import { AppModule } from '../../dist/apps/control-plane/src/app.module.js';
+import { ApiCaller } from '../../dist/apps/control-plane/src/calls/callers.js';
 import { Operations } from '../../dist/apps/control-plane/src/calls/operations.js';
 import { problemOf } from '../../dist/apps/control-plane/src/calls/problems.js';
+import { Tracing } from '../../dist/apps/control-plane/src/observability/tracing.js';
+import { Keyring } from '../../dist/apps/control-plane/src/pools/keyring.js';
 import { Payloads } from '../../dist/apps/control-plane/src/pools/payloads.js';
 import { Pools } from '../../dist/apps/control-plane/src/pools/pools.js';
 
 /** What the controllers ask of `Pools`. The simulation that is running fills it in. */
 export const pools = { reconcilerOf: undefined, surroundings: undefined };
 
+export const newCaller = () => new ApiCaller(new Actor('anonymous', ROLES, ['*']), undefined, true);
+
+const keyring = new Keyring();
 const provided = new Map([
   [Pools, pools],
   [Gateway, { provider: (name) => ({ name }) }],
   // The simulated payloads are too small to become blobs.
-  [Payloads, new Payloads()],
+  [Payloads, new Payloads(undefined, keyring)],
+  [Keyring, keyring],
+  [Tracing, new Tracing()],
 ]);
 
 // The control plane's own controllers and validation, with no Nest application around them.

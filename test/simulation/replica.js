@@ -1,8 +1,8 @@
-import { Caller, DEFAULT_SETTINGS, Engine, noWriter } from '#engine';
+import { DEFAULT_SETTINGS, Engine, noWriter } from '#engine';
 import { PING } from '#protocol';
 import { ProviderLimits, Reconciler } from '#reconciler';
 import { problemOf } from '../../dist/apps/control-plane/src/calls/problems.js';
-import { answer } from './operations.js';
+import { answer, newCaller } from './operations.js';
 import { answerTwice } from './properties.js';
 import { StoreClient } from './store.js';
 import { Process } from './world.js';
@@ -73,7 +73,7 @@ export class Replica {
   /** A stream keeps the first route that it finds, and ends when that changes. */
   #serve(socket) {
     const { engine, process } = this;
-    const caller = new Caller('anonymous', true);
+    const caller = newCaller();
     const backlog = [];
     let route, upstream, isRouting, isEnding;
     const end = (afterMs) => {
