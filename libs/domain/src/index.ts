@@ -1,4 +1,5 @@
 export * from './attention.js';
+export type { Lane } from './claim-queue.js';
 export * from './decide.js';
 export * from './effect.js';
 export type * from './events.js';

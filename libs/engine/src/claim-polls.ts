@@ -1,4 +1,13 @@
-import { claimRuns, type ClaimRuns, type Decision, type Granted, type Recorded } from '#domain';
+import {
+  canRun,
+  claimRuns,
+  type ClaimRuns,
+  type Decision,
+  type Granted,
+  type Lane,
+  type Recorded,
+  type Worker,
+} from '#domain';
 import type { Cancel } from '#runtime';
 import type { Caller } from './caller.js';
 import type { Desk } from './desk.js';
@@ -9,7 +18,7 @@ type Claimed = Decision<Granted[]>;
 interface Poll {
   command: ClaimRuns;
   caller: Caller;
-  runTypes: string[];
+  worker: Worker;
   answer: (decision: Claimed) => void;
   cancelTimer: Cancel;
 }
@@ -22,6 +31,8 @@ export class ClaimPolls {
   private readonly byType = new SetMap<Poll>();
   private readonly byWorker = new SetMap<Poll>();
   private readonly toRefuse = new Set<string>();
+  /** Lanes that no waiting worker's version can take. Offering them with every append would cost as much as the fleet is large. */
+  private readonly stranded = new WeakSet<Lane>();
 
   constructor(private readonly desk: Desk) {}
 
@@ -34,11 +45,13 @@ export class ClaimPolls {
     }
     const decision = this.desk.decide(claimRuns, command, caller.actor);
     if (waitMs === 0 || !isEmpty(decision)) return answer(decision);
-    const { runTypes } = this.desk.pool.workers.get(workerId)!;
+    const worker = this.desk.pool.workers.get(workerId)!;
+    for (const lane of this.desk.pool.queue.lanes())
+      if (canRun(worker, lane.type, lane.version)) this.stranded.delete(lane);
     const cancelTimer = caller.waitAtMost(this.desk.runtime, waitMs, () => this.end(poll, NOTHING));
-    const poll: Poll = { command, caller, runTypes, answer, cancelTimer };
+    const poll: Poll = { command, caller, worker, answer, cancelTimer };
     this.byWorker.add(workerId, poll);
-    for (const type of runTypes) this.byType.add(type, poll);
+    for (const type of worker.runTypes) this.byType.add(type, poll);
   }
 
   react(event: Recorded): void {
@@ -49,16 +62,22 @@ export class ClaimPolls {
   serve(): void {
     for (const workerId of this.toRefuse) for (const poll of this.byWorker.get(workerId)) this.retry(poll);
     this.toRefuse.clear();
-    for (const lane of this.desk.pool.queue.lanes()) {
-      for (const poll of this.byType.get(lane.type)) {
-        if (!lane.runs.oldest) break;
-        this.retry(poll);
-      }
-    }
+    for (const lane of this.desk.pool.queue.lanes()) if (!this.stranded.has(lane)) this.offer(lane);
   }
 
   stop(): void {
     for (const poll of this.byWorker.all()) this.end(poll, NOTHING);
+  }
+
+  private offer(lane: Lane): void {
+    let hasTaker = false;
+    for (const poll of this.byType.get(lane.type)) {
+      if (!lane.runs.oldest) return;
+      if (!canRun(poll.worker, lane.type, lane.version)) continue;
+      hasTaker = true;
+      this.retry(poll);
+    }
+    if (!hasTaker) this.stranded.add(lane);
   }
 
   private retry(poll: Poll): void {
@@ -69,7 +88,7 @@ export class ClaimPolls {
   private end(poll: Poll, decision: Claimed): void {
     poll.cancelTimer();
     this.byWorker.delete(poll.command.workerId, poll);
-    for (const type of poll.runTypes) this.byType.delete(type, poll);
+    for (const type of poll.worker.runTypes) this.byType.delete(type, poll);
     poll.answer(decision);
   }
 }

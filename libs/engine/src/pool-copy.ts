@@ -5,13 +5,13 @@ import {
   isFinished,
   Pool,
   STATE_FORMAT,
-  toSnapshot,
   type Recorded,
   type SnapshotPart,
 } from '#domain';
 import { endOf, History, LogUnavailable, type Cut, type Page } from '#event-log';
 import type { Position, ReadModel } from './read-model.js';
 import type { Environment } from './settings.js';
+import { SnapshotDraft, toLine } from './snapshot-draft.js';
 import type { SnapshotStore } from './snapshots.js';
 
 interface SnapshotHeader extends Position {
@@ -30,6 +30,7 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
   readonly history: History;
   private lastEventId?: string;
   private nextSnapshotAt = 0;
+  private draft?: SnapshotDraft;
   private saving = Promise.resolve();
   /** Finished runs and stopped workers, each with the length at which the archive will have all of it. */
   private readonly finishedRuns = new Map<string, number>();
@@ -75,7 +76,7 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     for (const line of page.events.slice(this.pool.length - page.from)) {
       const event = decodeEvent(line);
       evolve(this.pool, event);
-      this.noteFinished(event);
+      this.react(event);
       this.lastEventId = event.id;
     }
     const end = endOf(page);
@@ -84,13 +85,14 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     if (page.end !== undefined) await this.readModel.reach(end);
     if (end - this.readModel.position.length > MAX_REPLAY_LEAD) await this.readModel.reach(end - MAX_REPLAY_LEAD / 2);
     this.forgetArchived();
-    if (this.isSnapshotDue && page.end === undefined) void this.snapshot(this.lastEventId, Promise.resolve());
+    if (page.end === undefined && this.prepareSnapshot()) void this.snapshot(this.lastEventId, Promise.resolve());
   }
 
   /** Call it for each event that has been applied to `pool`. */
-  noteFinished(event: Recorded): void {
+  react(event: Recorded): void {
     const { pool } = this;
     const run = 'runId' in event ? pool.runs.get(event.runId) : undefined;
+    if (run) this.draft?.changed(run.id);
     if (run && isFinished(run)) moveToEnd(this.finishedRuns, run.id, pool.length);
     const worker = 'workerId' in event && event.workerId ? pool.workers.get(event.workerId) : undefined;
     if (worker?.state === 'STOPPED') moveToEnd(this.stoppedWorkers, worker.id, pool.length);
@@ -108,16 +110,17 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     takeUpTo(this.stoppedWorkers, length, (id) => this.pool.forgetWorker(id));
   }
 
-  get isSnapshotDue(): boolean {
-    return this.pool.length >= this.nextSnapshotAt;
+  /** Does a little work towards a snapshot that is due, and says whether to take it now. */
+  prepareSnapshot(): boolean {
+    return this.pool.length >= this.nextSnapshotAt && (this.draft ??= new SnapshotDraft(this.pool)).step();
   }
 
   /** Captures the state now, and stores it once its last event is `committed`. */
   snapshot(lastEventId: string | undefined, committed: Promise<void>): Promise<void> {
     const { settings, logger } = this.environment;
     const { length } = this.pool;
-    // Buffers lie outside the heap, which may have no room for a second copy of the pool.
-    const parts = Array.from(toSnapshot(this.pool), toLine);
+    const parts = (this.draft ?? new SnapshotDraft(this.pool)).lines();
+    this.draft = undefined;
     const header: SnapshotHeader = { format: STATE_FORMAT, length, lastEventId, parts: parts.length };
     const bytes = parts.reduce((sum, part) => sum + part.length, 0);
     this.nextSnapshotAt = length + Math.max(settings.snapshotEveryEvents, bytes / SNAPSHOT_BYTES_PER_EVENT);
@@ -153,8 +156,6 @@ export class PoolCopy<R extends ReadModel = ReadModel> {
     return false;
   }
 }
-
-const toLine = (value: object): Buffer => Buffer.from(JSON.stringify(value));
 
 function* parseEach(lines: Buffer[]): Generator<SnapshotPart> {
   for (const line of lines) yield JSON.parse(line.toString()) as SnapshotPart;

@@ -229,7 +229,7 @@ export class Writer<R extends ReadModel = ReadModel> {
       throw error;
     }
     for (const event of decision.events) {
-      this.copy.noteFinished(event);
+      this.copy.react(event);
       this.watchdog.react(event);
       this.alarms.react(event);
       this.claimPolls.react(event);
@@ -271,7 +271,8 @@ export class Writer<R extends ReadModel = ReadModel> {
     if (this.commit.outage || beats > TRUST_MEMORY_FOR) return;
     this.watchdog.tick();
     this.rejections.tick();
-    if (this.open && this.copy.isSnapshotDue) void this.copy.snapshot(this.commit.lastEventId, this.commit.settled());
+    if (this.open && this.copy.prepareSnapshot())
+      void this.copy.snapshot(this.commit.lastEventId, this.commit.settled());
   }
 
   /** What is not committed is dropped with this writer. Its host rebuilds the pool from the log. */

@@ -1,6 +1,7 @@
 import { cancelRun, completeRun, stopWorker, submitRun } from '#domain';
 import { SnapshotFiles } from '#engine';
 import { tempDir } from '../../../test/support/processes.js';
+import { liveState } from '../../domain/test/scenario.js';
 import { Disk, Installation, newRun, POOL, STREAM, watch } from './installation.js';
 
 let site, time, replica;
@@ -33,6 +34,22 @@ describe('a snapshot', () => {
     await crashAndStart();
     expect(replayedFrom()).toBe(length);
     expect(liveRuns()).toEqual([...names('early', 30), 'late']);
+  });
+
+  it('of many runs is made in steps, and shows what changed between them', async () => {
+    for (const runId of names('run', 4500)) replica.send(submitRun, newRun(runId));
+    await time.advance(100);
+    expect(replica.disk.snapshots.size).toBe(0);
+    await replica.claimNew(await replica.register(), 'late');
+    replica.send(cancelRun, { runId: 'run-1' });
+    await time.until(() => replica.disk.snapshots.size > 0);
+    const state = liveState(replica.writer.pool).slice(1);
+    expect(
+      replica.disk.snapshots
+        .get(POOL)
+        .slice(2)
+        .map((line) => JSON.parse(line)),
+    ).toEqual(state);
   });
 
   it('is taken at a graceful stop', async () => {

@@ -1,4 +1,4 @@
-import { cancelRun, drainWorker, intendEffect, submitRun } from '#domain';
+import { cancelRun, drainWorker, handBack, intendEffect, submitRun } from '#domain';
 import { Caller } from '#engine';
 import { MAX_APPEND_EVENTS } from '#event-log';
 import { holding, Installation, newIntent, newRun, STREAM, watch } from './installation.js';
@@ -66,6 +66,21 @@ describe('group commit', () => {
     await replica.submit('run');
     expect(replica.batches.at(-1)).toEqual(['RunSubmitted', 'RunClaimed']);
     expect(poll.value).toMatchObject([{ runId: 'run' }]);
+  });
+
+  it('offers a run that no waiting version could take to the first waiting worker that can', async () => {
+    const claim = await replica.claimNew(await replica.register({ version: 'v1' }), 'old');
+    const poll = async (fields) =>
+      watch(replica.writer.claim({ workerId: await replica.register(fields) }, new Caller('test'), 5000));
+    const [unable, able] = [await poll({ version: 'v2', resumes: [] }), await poll({ version: 'v2' })];
+    await replica.ask(handBack, claim);
+    expect([unable.state, able.value]).toMatchObject(['pending', [{ runId: 'old' }]]);
+    await replica.ask(handBack, { runId: 'old', token: able.value[0].token });
+    await replica.submit('other', { type: 'other' });
+    await poll({ version: 'v1' });
+    await time.advance();
+    expect(unable.state).toBe('pending');
+    expect(site.events('RunClaimed').map(({ version }) => version)).toEqual(['v1', 'v2', 'v1']);
   });
 
   it('grants nothing to a poll whose caller has gone', async () => {

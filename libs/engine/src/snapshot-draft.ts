@@ -1,0 +1,40 @@
+import { toSnapshot, type Pool, type SnapshotPart } from '#domain';
+
+/** About 10 ms of work. */
+const PARTS_PER_STEP = 2000;
+
+/** Buffers lie outside the heap, which may have no room for a second copy of the pool. */
+export const toLine = (value: object): Buffer => Buffer.from(JSON.stringify(value));
+
+/** Serialises a pool's runs a few at a time while it evolves, so that a large snapshot holds up no heartbeat. */
+export class SnapshotDraft {
+  private readonly linesByRun = new Map<string, Buffer>();
+  private readonly parts: Iterator<SnapshotPart, void>;
+
+  constructor(private readonly pool: Pool) {
+    this.parts = toSnapshot(pool);
+  }
+
+  /** Call it for each run that an event names. */
+  changed(runId: string): void {
+    this.linesByRun.delete(runId);
+  }
+
+  /** Says whether it has been through them all. */
+  step(): boolean {
+    for (let count = 0; count < PARTS_PER_STEP; count++) {
+      const { value: part } = this.parts.next();
+      if (!part) return true;
+      if ('run' in part) this.linesByRun.set(part.run.id, toLine(part));
+    }
+    return false;
+  }
+
+  /** The pool as it is now. */
+  lines(): Buffer[] {
+    return Array.from(
+      toSnapshot(this.pool),
+      (part) => ('run' in part && this.linesByRun.get(part.run.id)) || toLine(part),
+    );
+  }
+}
