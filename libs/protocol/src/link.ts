@@ -38,8 +38,9 @@ interface Pending {
 }
 
 const TICK_MS = 250;
-const PING_AFTER_TICKS = 2;
-const SILENT_TICKS = 8;
+/** Longer than between two heartbeats, so that a worker needs no pings. */
+const PING_AFTER_TICKS = 5;
+const SILENT_TICKS = 10;
 const MOST_PATIENCE = 32;
 /** A call that has met no obstacle for this long was being served. */
 const CLEAR_RUN_MS = 10_000;
