@@ -63,6 +63,7 @@ describe('HTTP', () => {
     ['GET', 'default/runs?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
     ['GET', 'default/events?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
     ['GET', 'default/attention?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
+    ['GET', 'default/waits?after=x', undefined, 400, 'INVALID_REQUEST', 'next'],
     ['GET', 'default/events?runId=a&key=b', undefined, 400, 'INVALID_REQUEST', 'only one'],
     ['GET', 'default/runs?sate=FAILED', undefined, 400, 'INVALID_REQUEST', '"sate" is not a field'],
     ['GET', 'default/runs/%ff', undefined, 400, 'INVALID_REQUEST', 'Percent-encode'],

@@ -36,13 +36,35 @@ export interface Surroundings {
 
 type Why = Pick<Attention, 'reason' | 'detail'>;
 
-/** The operator's list, oldest first. Every other unfinished run is owned, claimable, waiting or being reconciled. */
-export function needingAttention(pool: Pool, surroundings: Surroundings): Attention[] {
-  const items = singleItems(pool, surroundings);
-  for (const { lane, why } of strandedLanes(pool)) {
-    for (const run of lane.runs.all) items.push({ ...why, since: run.since, runId: run.id });
+/** Where an item comes in the list. */
+export type Place = Pick<Attention, 'since' | 'runId' | 'key' | 'reason'>;
+
+const compare = (a = '', b = '') => (a < b ? -1 : Number(a > b));
+const oldestFirst = (a: Place, b: Place) =>
+  a.since - b.since || compare(a.runId, b.runId) || compare(a.key, b.key) || compare(a.reason, b.reason);
+
+/**
+ * The operator's list, oldest first, or up to `limit` items of it from `after` on. Every other unfinished run is owned,
+ * claimable, waiting or being reconciled.
+ */
+export function needingAttention(pool: Pool, surroundings: Surroundings, after?: Place, limit = Infinity): Attention[] {
+  let items: Attention[] = [];
+  let tooLate: Attention | undefined;
+  const offer = (item: Attention) => {
+    if ((after && oldestFirst(item, after) <= 0) || (tooLate && oldestFirst(item, tooLate) >= 0)) return;
+    // The list can be as long as the backlog, so what cannot be among the first is dropped as it goes.
+    if (items.push(item) <= 2 * limit) return;
+    tooLate = items.sort(oldestFirst)[limit];
+    items = items.slice(0, limit);
+  };
+  singleItems(pool, surroundings).forEach(offer);
+  for (const {
+    lane,
+    why: { reason, detail },
+  } of strandedLanes(pool)) {
+    for (const { since, id: runId } of lane.runs.all) offer({ reason, detail, since, runId });
   }
-  return items.sort((a, b) => a.since - b.since || (a.runId < b.runId ? -1 : Number(a.runId > b.runId)));
+  return items.sort(oldestFirst).slice(0, limit);
 }
 
 /** The same list in no order, with one item for all the runs of a lane that no worker can take: they may be very many. */
@@ -56,8 +78,10 @@ export function attentionInBrief(pool: Pool, surroundings: Surroundings): (Atten
 
 function singleItems(pool: Pool, surroundings: Surroundings): Attention[] {
   const items: Attention[] = [];
+  const byWorkers = new Map<string, boolean>();
   for (const effect of pool.unknown) {
-    const why = whyUnsettled(pool, effect, surroundings);
+    if (!byWorkers.has(effect.type)) byWorkers.set(effect.type, someWorkerLooksUp(pool, effect.type));
+    const why = whyUnsettled(pool, effect, surroundings, byWorkers.get(effect.type));
     const { runId, key, since, attempts, policy } = effect;
     if (why) items.push({ ...why, since, runId, key, attempt: attempts.length, manualCheck: policy.manualCheck });
   }
@@ -79,11 +103,21 @@ function strandedLanes(pool: Pool): { lane: Lane; why: Why }[] {
   });
 }
 
+function someWorkerLooksUp(pool: Pool, effectType: string): boolean {
+  for (const worker of pool.workers.values()) if (canLookUp(worker, effectType)) return true;
+  return false;
+}
+
 /** Why an UNKNOWN effect needs a person, or nothing while the reconciler can still be expected to settle it. */
-export function whyUnsettled(pool: Pool, effect: Effect, { now, looksUp }: Surroundings): Why | undefined {
+export function whyUnsettled(
+  pool: Pool,
+  effect: Effect,
+  { now, looksUp }: Surroundings,
+  hasWorker = someWorkerLooksUp(pool, effect.type),
+): Why | undefined {
   const check = 'Check with the provider, then resolve it.';
   if (effect.restored) return { reason: 'restored', detail: `It was open in the backup that was restored. ${check}` };
-  if (!looksUp(effect.type) && ![...pool.workers.values()].some((worker) => canLookUp(worker, effect.type))) {
+  if (!looksUp(effect.type) && !hasWorker) {
     if (effect.policy.hasLookup) {
       return {
         reason: 'no-lookup-worker',

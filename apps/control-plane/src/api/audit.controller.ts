@@ -15,8 +15,8 @@ import {
 import { History } from './audit.history.js';
 import { StoryFinder } from './audit.story.js';
 import { deployView, explanationView, rebuildView, rejectionView } from './audit.views.js';
-import { PagedDto } from './common.dto.js';
-import { pageOfAttention, pageOfDeploys } from './pages.js';
+import { DEFAULT_PAGE_SIZE, PagedDto } from './common.dto.js';
+import { attentionPlace, pageOfAttention, pageOfDeploys } from './pages.js';
 import { attentionView, msOf, ownershipView } from './views.js';
 
 @Controller()
@@ -28,10 +28,11 @@ export class AuditController {
 
   @Operation('ListAttention', PagedDto)
   async attention(query: PagedDto, { writer }: Call) {
-    const [all, now] = await writer.read(
-      (pool, { now }) => [needingAttention(pool, this.pools.surroundings(now)), now] as const,
+    const [after, limit] = [attentionPlace(query), query.limit ?? DEFAULT_PAGE_SIZE];
+    const [first, now] = await writer.read(
+      (pool, { now }) => [needingAttention(pool, this.pools.surroundings(now), after, limit + 1), now] as const,
     );
-    const { items, next } = pageOfAttention(all, query);
+    const { items, next } = pageOfAttention(first, limit);
     return { items: items.map((item) => attentionView(item, now)), next };
   }
 

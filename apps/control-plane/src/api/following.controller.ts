@@ -6,7 +6,7 @@ import { Keyring } from '../pools/keyring.js';
 import { Payloads } from '../pools/payloads.js';
 import type { PoolWriter } from '../pools/pools.js';
 import { AwaitProgressDto, ListWaitsDto, ReportProgressDto } from './following.dto.js';
-import { PAGE_BYTES, pageOfWaits } from './pages.js';
+import { PAGE_BYTES, pageOfWaits, revisionAfter } from './pages.js';
 import { nothing, openWaitView, progressView } from './views.js';
 
 type Report = Omit<Progress, 'id'>;
@@ -46,9 +46,10 @@ export class FollowingController {
 
   @Operation('ListWaits', ListWaitsDto)
   async waits(query: ListWaitsDto, { writer }: Call) {
+    const after = revisionAfter(query);
     const { items, next } = await writer.read((pool, context) => {
       const runs = query.runId === undefined ? pool.runs.values() : [findRun(pool, query.runId, context)];
-      return pageOfWaits(pool, runs, context.now, query);
+      return pageOfWaits(pool, runs, context.now, after, query.limit);
     });
     const views = items.map(({ runId, wait }) =>
       this.payloads.show(writer.name, (open) => openWaitView(runId, wait, open)),

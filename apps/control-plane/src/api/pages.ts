@@ -1,4 +1,4 @@
-import { openWaitsOf, type Attention, type Pool, type Run, type Wait } from '#domain';
+import { openWaitsOf, type Attention, type Place, type Pool, type Run, type Wait } from '#domain';
 import type { History } from '#event-log';
 import type { Deploy } from '#forensics';
 import { eventsOf, type EventAt, type Listing } from '#projections';
@@ -9,35 +9,38 @@ import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
 
 const notACursor = () => invalid('after must be the "next" of the page before.');
 
-/** The events below revision `length`. Retention leaves gaps between old ones. */
-export async function pageOfLog(
-  history: History,
-  length: number,
-  { after, limit = DEFAULT_PAGE_SIZE }: PagedDto,
-): Promise<Listing<EventAt>> {
+/** Call it outside the writer, which takes any error for a bug. */
+export function revisionAfter({ after }: PagedDto): number {
   if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
+  return Number(after ?? -1);
+}
+
+/** The events below revision `length`. Retention leaves gaps between old ones. */
+export async function pageOfLog(history: History, length: number, query: PagedDto): Promise<Listing<EventAt>> {
   const items: EventAt[] = [];
-  for await (const page of history.read(after === undefined ? 0 : Number(after) + 1, limit)) {
+  for await (const page of history.read(revisionAfter(query) + 1, query.limit ?? DEFAULT_PAGE_SIZE)) {
     items.push(...eventsOf(page).filter(({ revision }) => revision < length));
   }
   const last = items.at(-1)?.revision ?? Infinity;
   return { items, next: last + 1 < length ? String(last) : undefined };
 }
 
-/** It sorts as the list does, so a cursor keeps its place while items come and go. */
-const placeOf = ({ since, runId, key = '', reason }: Attention) =>
-  [String(since).padStart(16, '0'), runId, key, reason].join('\n');
+/** A cursor is its item's place in the order, so it holds while items come and go. */
+export function attentionPlace({ after }: PagedDto): Place | undefined {
+  if (after === undefined) return undefined;
+  const [, since, runId, key, reason] =
+    /^(\d+)\n(.+)\n(.*)\n(.+)$/s.exec(Buffer.from(after, 'base64url').toString()) ?? [];
+  if (!since) throw notACursor();
+  return { since: Number(since), runId: runId!, key, reason: reason as Place['reason'] };
+}
 
-export function pageOfAttention(all: Attention[], { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<Attention> {
-  const last = Buffer.from(after ?? '', 'base64url').toString();
-  if (after !== undefined && !/^\d{16}\n/.test(last)) throw notACursor();
-  const rest = all
-    .map((item) => ({ item, place: placeOf(item) }))
-    .filter(({ place }) => place > last)
-    .sort((a, b) => (a.place < b.place ? -1 : 1));
+/** `items` has one more than `limit` if there is another page. */
+export function pageOfAttention(items: Attention[], limit: number): Listing<Attention> {
+  if (items.length <= limit) return { items };
+  const { since, runId, key, reason } = items[limit - 1]!;
   return {
-    items: rest.slice(0, limit).map(({ item }) => item),
-    next: rest.length > limit ? Buffer.from(rest[limit - 1]!.place).toString('base64url') : undefined,
+    items: items.slice(0, limit),
+    next: Buffer.from([since, runId, key, reason].join('\n')).toString('base64url'),
   };
 }
 
@@ -59,11 +62,11 @@ export function pageOfWaits(
   pool: Pool,
   runs: Iterable<Run>,
   now: number,
-  { after, limit = DEFAULT_PAGE_SIZE }: PagedDto,
+  after: number,
+  limit = DEFAULT_PAGE_SIZE,
 ): Listing<{ runId: string; wait: Wait }> {
-  if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
   const items = [];
-  let [last, count, bytes] = [Number(after ?? -1), 0, 0];
+  let [last, count, bytes] = [after, 0, 0];
   for (const run of runs) {
     const waits = run.order > last ? openWaitsOf(pool, run, now) : [];
     if (waits.length === 0) continue;
