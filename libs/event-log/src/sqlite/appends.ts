@@ -37,14 +37,8 @@ export class Appends {
     this.#streams = db.prepare<[], string>('SELECT DISTINCT stream FROM appends ORDER BY stream').pluck();
   }
 
-  /** Whether the stream now has these lines at `from`, by this call or by an earlier one. */
-  append(stream: string, from: number, count: number, lines: string): boolean {
-    if (from === this.length(stream)) {
-      if (count > 0) this.#insert.run(stream, from, count, lines);
-      return true;
-    }
-    const page = this.page(stream, from, count);
-    return count > 0 && page.from === from && page.events.join('\n') === lines;
+  insert(stream: string, from: number, events: readonly string[]): void {
+    this.#insert.run(stream, from, events.length, events.join('\n'));
   }
 
   length(stream: string): number {

@@ -45,20 +45,6 @@ export function lockLogFile(path: string): Lock {
   );
 }
 
-function makeDurable(db: Database.Database): Database.Database {
-  db.pragma('synchronous = FULL');
-  // On macOS a plain fsync leaves the data in the drive's cache.
-  db.pragma('fullfsync = ON');
-  db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`);
-  // The log is written at its end and read in order, so a larger cache would hold nothing that is wanted again.
-  db.pragma('cache_size = -2048');
-  return db;
-}
-
-/** Another connection, for the process that has opened the file for writing. */
-export const connectAgain = (path: string): Database.Database =>
-  makeDurable(new Database(path, { fileMustExist: true, timeout: BUSY_TIMEOUT_MS }));
-
 /** Opens or creates the log as its only writer. A file with a mark that is not in `allowed` is refused. */
 export function openForWriting(path: string, allowed: readonly Mark['kind'][]): { db: Database.Database; lock: Lock } {
   const check = (db: Database.Database): void => {
@@ -78,7 +64,12 @@ export function openForWriting(path: string, allowed: readonly Mark['kind'][]): 
     // A busy append is tens of kilobytes, and each page costs two system calls. It applies to a new file only.
     db.pragma('page_size = 16384');
     db.pragma('journal_mode = WAL');
-    makeDurable(db);
+    db.pragma('synchronous = FULL');
+    // On macOS a plain fsync leaves the data in the drive's cache.
+    db.pragma('fullfsync = ON');
+    db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`);
+    // The log is written at its end and read in order, so a larger cache would hold nothing that is wanted again.
+    db.pragma('cache_size = -2048');
     if (isBlank(db)) createSchema(db);
     return { db, lock };
   } catch (error) {

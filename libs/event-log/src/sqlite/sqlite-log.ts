@@ -1,4 +1,3 @@
-import { resolve } from 'node:path';
 import { setImmediate as nextTurn, setTimeout as sleep } from 'node:timers/promises';
 import type { Database } from 'better-sqlite3';
 import { RevisionConflict, type EventLog, type Page } from '../event-log.js';
@@ -8,8 +7,6 @@ import { Appends } from './appends.js';
 import { unavailable } from './failures.js';
 import { openForWriting } from './file.js';
 import { readMark, writeMark, type Mark } from './format.js';
-import type { Write } from './writer-main.js';
-import { WriterThread } from './writer-thread.js';
 
 const FOLLOW_RETRY_MS = 250;
 
@@ -19,8 +16,6 @@ export class SqliteLog implements EventLog {
   readonly #db: Database;
   readonly #lock: Lock;
   readonly #appends: Appends;
-  readonly #writer: WriterThread;
-  #closing?: Promise<void>;
   readonly #keptCounts = new Map<string, number>();
   readonly #waiting = new Set<{ stream: string; wake: () => void }>();
 
@@ -30,15 +25,20 @@ export class SqliteLog implements EventLog {
   ) {
     ({ db: this.#db, lock: this.#lock } = openForWriting(path, allowedMarks));
     this.#appends = new Appends(this.#db);
-    this.#writer = new WriterThread(resolve(path));
   }
 
-  async append(stream: string, from: number, events: readonly string[]): Promise<void> {
-    checkAppend(events);
-    const append: Write = { do: 'append', stream, from, count: events.length, lines: events.join('\n') };
-    if (!(await this.#write(append))) throw new RevisionConflict(stream, from);
-    for (const follower of this.#waiting) if (follower.stream === stream) follower.wake();
-    if (this.#keptCounts.has(stream)) await this.#trim(stream);
+  append(stream: string, from: number, events: readonly string[]): Promise<void> {
+    return this.#promise(() => {
+      checkAppend(events);
+      if (from !== this.#appends.length(stream)) {
+        if (this.#holds(stream, from, events)) return;
+        throw new RevisionConflict(stream, from);
+      }
+      if (events.length === 0) return;
+      this.#appends.insert(stream, from, events);
+      for (const follower of this.#waiting) if (follower.stream === stream) follower.wake();
+      this.#trim(stream);
+    });
   }
 
   async *read(stream: string, from: number, limit = Infinity): AsyncGenerator<Page> {
@@ -81,11 +81,11 @@ export class SqliteLog implements EventLog {
   keepLast(stream: string, count: number): Promise<void> {
     // The last row is what remembers the stream's length.
     this.#keptCounts.set(stream, Math.max(count, 1));
-    return this.#trim(stream);
+    return this.#promise(() => this.#trim(stream));
   }
 
   async forget(stream: string, before: number): Promise<void> {
-    while (await this.#write({ do: 'forget', stream, before }));
+    while (await this.#promise(() => this.#appends.forget(stream, before))) await nextTurn();
   }
 
   streams(): Promise<string[]> {
@@ -101,20 +101,22 @@ export class SqliteLog implements EventLog {
   }
 
   close(): Promise<void> {
-    return (this.#closing ??= this.#writer.close().finally(() => {
+    return this.#promise(() => {
       this.#db.close();
       this.#lock.release();
       for (const follower of this.#waiting) follower.wake();
-    }));
+    });
   }
 
-  async #trim(stream: string): Promise<void> {
-    await this.forget(stream, (await this.length(stream)) - this.#keptCounts.get(stream)!);
+  #holds(stream: string, from: number, events: readonly string[]): boolean {
+    if (events.length === 0) return false;
+    const page = this.#appends.page(stream, from, events.length);
+    return page.from === from && events.every((event, index) => event === page.events[index]);
   }
 
-  #write(request: Write): Promise<boolean> {
-    const written = this.#closing ? Promise.reject(new Error('it is closed')) : this.#writer.write(request);
-    return written.catch((error: unknown) => Promise.reject(unavailable(error, this.path)));
+  #trim(stream: string): void {
+    const count = this.#keptCounts.get(stream);
+    if (count !== undefined) this.#appends.forget(stream, this.#appends.length(stream) - count);
   }
 
   #nextAppend(stream: string, signal: AbortSignal): Promise<void> {
@@ -134,7 +136,8 @@ export class SqliteLog implements EventLog {
     try {
       return Promise.resolve(action());
     } catch (error) {
-      return Promise.reject(unavailable(error, this.path));
+      const isOurs = error instanceof RevisionConflict || error instanceof RangeError;
+      return Promise.reject(isOurs ? error : unavailable(error, this.path));
     }
   }
 }
