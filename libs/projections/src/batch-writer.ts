@@ -3,7 +3,7 @@ import type { Position } from '#engine';
 import type { Batch } from './batch.js';
 import type { Database } from './database.js';
 import type { EffectRow, Row, WorkerRow } from './rows.js';
-import { eraOf, hashOf, nameOf, prefixOf, spanOf } from './schema.js';
+import { eraOf, hashOf, nameOf, prefixOf, SPAN_REVISIONS, spanOf } from './schema.js';
 
 const INLINE_PAYLOAD_BYTES = 2048;
 const INLINE_REVISIONS = 64;
@@ -20,6 +20,10 @@ const prepareWrites = (db: Database) => ({
   claim: db.prepare(
     `INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?)
      ON CONFLICT DO UPDATE SET ended_at = excluded.ended_at, ended = excluded.ended`,
+  ),
+  claimSpan: db.prepare(
+    `INSERT OR REPLACE INTO claim_spans SELECT @span, min(claimed_at), max(coalesce(ended_at, 9e999)) FROM claims
+     WHERE token >= @span * ${SPAN_REVISIONS} AND token < (@span + 1) * ${SPAN_REVISIONS}`,
   ),
   span: db.prepare(
     `INSERT INTO spans VALUES (?, ?, ?)
@@ -51,6 +55,7 @@ export class BatchWriter {
     for (const [token, { run, worker, claimedAt, endedAt, ended }] of batch.claims) {
       writes.claim.run(token, run, worker, claimedAt, endedAt, ended);
     }
+    for (const span of new Set(Array.from(batch.claims.keys(), spanOf))) writes.claimSpan.run({ span });
     for (const [worker, byType] of batch.sent) {
       for (const [type, effects] of byType) writes.senders.run(worker, type, JSON.stringify(effects));
     }

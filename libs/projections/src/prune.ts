@@ -1,5 +1,5 @@
 import type { Database } from './database.js';
-import { eraOf, SPAN_REVISIONS, spanOf } from './schema.js';
+import { eraOf, IN_SPAN, SPAN_REVISIONS, spanOf } from './schema.js';
 
 /** New events and queries wait while one delete runs. */
 const ROWS_PER_DELETE = 2000;
@@ -34,5 +34,5 @@ export function* prune(db: Database, before: number, kept: readonly number[]): G
   db.prepare(`DELETE FROM spans WHERE id < ? AND id NOT IN (SELECT revision / ${SPAN_REVISIONS} FROM kept)`).run(
     spanOf(before),
   );
-  db.exec('DELETE FROM kept');
+  db.exec(`DELETE FROM claim_spans WHERE NOT EXISTS (SELECT 1 FROM claims WHERE ${IN_SPAN}); DELETE FROM kept`);
 }

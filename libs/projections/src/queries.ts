@@ -13,7 +13,7 @@ import type {
   WorkersQuery,
 } from './questions.js';
 import type { Rows } from './rows.js';
-import { eraOf, hashOf, nameOf, SPAN_REVISIONS } from './schema.js';
+import { eraOf, hashOf, IN_SPAN, nameOf, SPAN_REVISIONS } from './schema.js';
 
 // Each query yields lazily, in the order of an index. The tables have no statistics, so it names the index if in doubt.
 
@@ -127,8 +127,9 @@ interface StoredClaim extends Pick<Ownership, 'token' | 'runId' | 'workerId' | '
 
 export function* listOwnership(rows: Rows, query: OwnershipQuery): Iterable<Entry<Ownership>> {
   const [run, worker] = [runNumber(rows, query.runId), workerNumber(rows, query.workerId)];
+  const isBySpan = run === undefined && query.at !== undefined;
   const from = `token, runs.name AS runId, workers.name AS workerId, claimed_at AS claimedAt, ended_at AS endedAt, ended
-    FROM claims ${run === undefined ? '' : 'INDEXED BY claims_by_run'}
+    FROM ${isBySpan ? `claim_spans CROSS JOIN claims ON ${IN_SPAN}` : `claims ${run === undefined ? '' : 'INDEXED BY claims_by_run'}`}
     CROSS JOIN runs ON runs.id = run CROSS JOIN workers ON workers.id = worker`;
   const conditions = {
     'run = ?': run,
@@ -136,8 +137,14 @@ export function* listOwnership(rows: Rows, query: OwnershipQuery): Iterable<Entr
     'claimed_at <= ?': query.at,
     '(ended_at IS NULL OR ended_at > ?)': query.at,
     'token > ?': cursorOf(query),
+    ...(isBySpan && { 'earliest <= ?': query.at, 'latest > ?': query.at }),
   };
-  for (const { runId, workerId, endedAt, ended, ...claim } of select<StoredClaim>(rows, from, conditions, 'token')) {
+  for (const { runId, workerId, endedAt, ended, ...claim } of select<StoredClaim>(
+    rows,
+    from,
+    conditions,
+    isBySpan ? 'claim_spans.id, token' : 'token',
+  )) {
     const item: Ownership = { ...claim, runId: parseStored(runId), workerId: parseStored(workerId) };
     yield { cursor: claim.token, item: ended ? { ...item, endedAt: endedAt!, ended } : item };
   }

@@ -1,5 +1,5 @@
 /** Raise it with any change to the tables or to what is put in them. */
-export const SCHEMA_VERSION = 3;
+export const SCHEMA_VERSION = 4;
 
 /**
  * The `id` of a run, effect or worker is the revision of its first event, so rows are written at the end of their
@@ -51,6 +51,8 @@ export const SCHEMA = `
   );
   CREATE INDEX claims_by_run ON claims (run);
   CREATE INDEX claims_by_worker ON claims (worker);
+  -- From the first claim to the last end in each span of tokens. An open claim ends at infinity.
+  CREATE TABLE claim_spans (id INTEGER PRIMARY KEY, earliest INTEGER, latest REAL);
 
   -- \`id\` is the revision of a StaleTokenRejected. Its run and worker may never have existed.
   CREATE TABLE rejections (id INTEGER PRIMARY KEY, run TEXT, worker TEXT);
@@ -64,6 +66,8 @@ export const SCHEMA = `
 
 export const SPAN_REVISIONS = 1024;
 export const spanOf = (revision: number): number => Math.floor(revision / SPAN_REVISIONS);
+/** Joins a claim to its span. */
+export const IN_SPAN = `token >= claim_spans.id * ${SPAN_REVISIONS} AND token < (claim_spans.id + 1) * ${SPAN_REVISIONS}`;
 export const eraOf = (revision: number): number => Math.floor(revision / 2 ** 16);
 
 /** Ids are stored as JSON, because UTF-8 would make one of two that differ only in an unpaired surrogate. */
