@@ -19,6 +19,9 @@ const wrap = (line: string) => `{"id":"${randomUUID()}${WRAPPER}${line}}`;
 const unwrap = (entry: string) => entry.slice(entry.indexOf(WRAPPER) + WRAPPER.length, -1);
 const revisionOfKept = (line: string) => Number(KEPT.exec(line)![1]);
 
+export const revisionOf = ({ from, events, end }: Page, index: number): number =>
+  end === undefined ? from + index : revisionOfKept(events[index]!);
+
 /**
  * One pool's events. A store can only forget the start of a stream, so retention first copies the old events that are
  * still needed to a second stream, and records the cut in a third. This reads the three as one.

@@ -5,7 +5,7 @@ import { deferred, systemRuntime } from '#runtime';
 import type { PoolWriter } from '../pools/pools.js';
 import { invalid } from '../validation/shape.js';
 import type { ListEventsDto } from './audit.dto.js';
-import { pageOfLog } from './pages.js';
+import { LogPage } from './log-page.js';
 import { msOf } from './views.js';
 
 const PAGE_SIZE = 1000;
@@ -25,11 +25,8 @@ export class History {
     // A repeat that reaches another writer would find another end of the log, so a start that depends on it never waits.
     const isRelative = query.after === undefined && (query.from ?? query.last) !== undefined;
     const asked = isRelative ? { ...query, after: await this.startOf(query) } : query;
-    const { items, next } =
-      query.waitMs === undefined
-        ? await this.events(asked)
-        : await this.tail(asked, isRelative ? 0 : query.waitMs, caller);
-    return { items, next };
+    if (query.waitMs === undefined) return (await this.events(asked)).page;
+    return this.tail(asked, isRelative ? 0 : query.waitMs, caller);
   }
 
   /** The revisions of the events that name the subject, from `first` on, a page at a time. */
@@ -70,16 +67,16 @@ export class History {
     return cursorBefore(kept[0] ?? 0);
   }
 
-  private async events(query: ListEventsDto): Promise<Listing<EventAt> & { length: number }> {
+  private async events(query: ListEventsDto): Promise<{ page: Listing<EventAt>; length: number }> {
     const { runId, workerId, key, after, limit } = query;
     if (hasSubject(query)) {
       const { readModel, length } = await this.writer.projections();
       const { items, next } = await readModel.history({ runId, workerId, key, after, limit });
-      return { items: await this.read(items), next, length };
+      return { page: { items: await this.read(items), next }, length };
     }
     // The log must stay readable when the projections are behind or broken.
     const length = await this.writer.read((pool) => pool.length);
-    return { ...(await pageOfLog(this.writer.history, length, query)), length };
+    return { page: await LogPage.read(this.writer.history, length, query), length };
   }
 
   /** Its cursor is a revision, which every replica reads alike. When this writer stops, the call moves to the next. */
@@ -101,18 +98,14 @@ export class History {
     });
     const cancelTimer = caller.waitAtMost(systemRuntime, waitMs, () => news.resolve());
     try {
-      let page = await this.events(query);
+      let { page, length } = await this.events(query);
       const after = Number(query.after ?? -1);
-      if (after >= page.length) {
-        throw invalid(
-          `after is past the log's last revision, ${page.length - 1}. If the pool was restored, start again.`,
-        );
+      if (after >= length) {
+        throw invalid(`after is past the log's last revision, ${length - 1}. If the pool was restored, start again.`);
       }
-      if (page.items.length === 0 && waitMs > 0) page = await news.promise.then(() => this.events(query));
-      return {
-        items: page.items,
-        next: page.next ?? String(Math.max(page.length - 1, page.items.at(-1)?.revision ?? after)),
-      };
+      if (waitMs > 0 && page.items.length === 0) ({ page, length } = await news.promise.then(() => this.events(query)));
+      const { items, next } = page;
+      return { items, next: next ?? String(Math.max(length - 1, items.at(-1)?.revision ?? after)) };
     } finally {
       listening.unsubscribe();
       cancelTimer();

@@ -1,7 +1,6 @@
 import { openWaitsOf, type Attention, type Place, type Pool, type Run, type Wait } from '#domain';
-import type { History } from '#event-log';
 import type { Deploy } from '#forensics';
-import { eventsOf, type EventAt, type Listing } from '#projections';
+import type { Listing } from '#projections';
 import { invalid } from '../validation/shape.js';
 import { DEFAULT_PAGE_SIZE, type PagedDto } from './common.dto.js';
 
@@ -13,16 +12,6 @@ const notACursor = () => invalid('after must be the "next" of the page before.')
 export function revisionAfter({ after }: PagedDto): number {
   if (after !== undefined && !/^\d{1,15}$/.test(after)) throw notACursor();
   return Number(after ?? -1);
-}
-
-/** The events below revision `length`. Retention leaves gaps between old ones. */
-export async function pageOfLog(history: History, length: number, query: PagedDto): Promise<Listing<EventAt>> {
-  const items: EventAt[] = [];
-  for await (const page of history.read(revisionAfter(query) + 1, query.limit ?? DEFAULT_PAGE_SIZE)) {
-    items.push(...eventsOf(page).filter(({ revision }) => revision < length));
-  }
-  const last = items.at(-1)?.revision ?? Infinity;
-  return { items, next: last + 1 < length ? String(last) : undefined };
 }
 
 /** A cursor is its item's place in the order, so it holds while items come and go. */

@@ -3,6 +3,7 @@ import { HttpAdapterHost } from '@nestjs/core';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { HandbackError, ROUTES, toFailure, type Method } from '#protocol';
 import { callerOf } from '../access/http-access.js';
+import { LogPage } from '../api/log-page.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { withoutDeepNesting } from '../calls/nesting.js';
 import { Operations, type Served } from '../calls/operations.js';
@@ -41,7 +42,9 @@ export class HttpRoutes implements OnApplicationBootstrap {
     const caller = callerOf(request);
     reply.raw.once('close', () => caller.hangUp());
     const answer = await this.dispatcher.route(request.params.pool, served, () => inputOf(request, served), caller);
-    return answer.problem ? sendProblem(reply, answer.problem) : reply.send(answer.response);
+    if (answer.problem) return sendProblem(reply, answer.problem);
+    const { response } = answer;
+    return response instanceof LogPage ? reply.type('application/json').send(response.text) : reply.send(response);
   }
 }
 
