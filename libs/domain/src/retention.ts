@@ -22,6 +22,7 @@ export class Sieve {
 
   see(event: Recorded): void {
     const { pool, runs } = this;
+    const workersLast = 'workerId' in event && event.workerId && pool.workers.get(event.workerId)?.lastClaim;
     evolve(pool, event);
     if (event.type === 'WriterAnnounced') this.firstEpoch ??= event.epoch;
     if (event.type === 'WorkerStopped' || event.type === 'WorkerLost') pool.forgetWorker(event.workerId);
@@ -33,11 +34,13 @@ export class Sieve {
       this.lastClaimedRun = event.runId;
       if (before !== undefined) this.dropIfOver(before);
     }
+    if (workersLast) this.dropIfOver(workersLast.runId);
     if ('runId' in event) this.dropIfOver(event.runId);
   }
 
   keeps(event: Recorded): boolean {
-    if ('runId' in event) return this.runs.has(event.runId);
+    // A conflict can come while its run is being removed, and is then all that is left of it.
+    if ('runId' in event) return this.runs.has(event.runId) || this.inConflict.has(event.runId);
     if ('workerId' in event) return this.workers.has(event.workerId);
     if (event.type === 'WriterAnnounced') return event.epoch === this.firstEpoch || event.epoch === this.pool.epoch;
     return event.type !== 'WriterReleased' || event.epoch === this.pool.epoch;
@@ -53,6 +56,8 @@ export class Sieve {
   private dropIfOver(runId: string): void {
     const run = this.pool.runs.get(runId);
     if (!run || !isFinished(run) || runId === this.lastClaimedRun || this.inConflict.has(runId)) return;
+    // A live worker's last claim is what its drain is probed with, and what an open fence is reported under.
+    for (const id of this.runs.get(runId)!) if (this.pool.workers.get(id)?.lastClaim?.runId === runId) return;
     this.pool.forgetRun(runId);
     this.runs.delete(runId);
   }

@@ -5,7 +5,7 @@ import { eventsOf, Projections, ProjectionStore, readEvents } from '#projections
 import { tempDir } from '../../../test/support/processes.js';
 import { MemoryLog } from '../../../test/support/memory-log.js';
 import { randomHistory } from '../../domain/test/random-history.js';
-import { liveState, viaJson } from '../../domain/test/scenario.js';
+import { liveState, Scenario, viaJson } from '../../domain/test/scenario.js';
 import { PoolCopy } from '../../../dist/libs/engine/src/pool-copy.js';
 import { Retention } from '../../../dist/libs/engine/src/retention.js';
 import { Disk, Installation, newIntent, newRun, POOL, STREAM } from './installation.js';
@@ -50,7 +50,7 @@ describe.each([1, 2, 3, 4, 5, 6])('random history %i, cut again and again', (see
 
     const events = await allEvents(log);
     expect([warnings, (await copy.history.lastCut()).index]).toEqual([[], 2]);
-    expect(events.length).toBeLessThan(s.events.length * 0.8);
+    expect(events.length).toBeLessThan(s.events.length * 0.9);
     expect(await verifyEvents(events)).toMatchObject({ ok: true });
     const revisions = events.map(({ revision }) => revision).filter((_, index) => index % 7 === 0);
     expect((await readEvents(copy.history, revisions)).map(({ id }) => id)).toEqual(
@@ -69,6 +69,53 @@ describe.each([1, 2, 3, 4, 5, 6])('random history %i, cut again and again', (see
         viaJson(fresh[question]({ limit: 1000 })),
       );
     }
+  });
+});
+
+describe('what a cut leaves', () => {
+  const finish = (s, runId, workerId) => {
+    s.submit(runId);
+    const claim = s.claim(workerId);
+    s.given(domain.completeRun, claim);
+    return claim;
+  };
+  function replayKept(events, inConflict = []) {
+    const [sieve, pool] = [new domain.Sieve(new Set(inConflict)), new domain.Pool()];
+    for (const event of events) sieve.see(event);
+    for (const event of events) if (sieve.keeps(event)) domain.evolve(pool, event);
+    return pool;
+  }
+
+  it("has a live worker's last claim, under which its open fence is reported, until the worker goes", () => {
+    const s = new Scenario();
+    const workerId = s.worker();
+    finish(s, 'first', workerId);
+    const { token } = finish(s, 'probed', workerId);
+    s.drain({ workerId });
+    s.given(domain.recordProbes, { workerId, tools: [{ tool: 'shop', answers: [{ token, result: 'accepted' }] }] });
+    finish(s, 'last', s.worker());
+    const pool = replayKept(s.events);
+    expect(domain.needingAttention(pool, { now: s.now, looksUp: () => false })).toMatchObject([
+      { reason: 'fence-accepted', runId: 'probed' },
+    ]);
+    expect([...pool.runs.keys()]).toEqual(['probed', 'last']);
+    s.lose({ workerId });
+    expect([...replayKept(s.events).runs.keys()]).toEqual(['last']);
+  });
+
+  it('has an open conflict that came while its run was being removed', () => {
+    const conflict = { type: 'ConflictRecorded', runId: 'gone', key: 'k', attempt: 1, detail: 'It succeeded.', at: 1 };
+    expect([...replayKept([conflict], ['gone']).conflicts.keys()]).toEqual(['k']);
+  });
+
+  it("lets a worker's id be taken again before a replica has pruned the old one", () => {
+    const s = new Scenario();
+    const workerId = s.worker();
+    s.lose({ workerId });
+    const store = new ProjectionStore();
+    store.apply({ from: 0, events: s.lines });
+    store.apply({ from: s.lines.length, events: s.lines.filter((line) => line.includes('WorkerRegistered')) });
+    expect(store.archive.worker(workerId).state).toBe('ACCEPTING');
   });
 });
 

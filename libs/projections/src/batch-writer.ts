@@ -10,12 +10,12 @@ const INLINE_REVISIONS = 64;
 
 const prepareWrites = (db: Database) => ({
   position: db.prepare('UPDATE position SET length = ?, last_event_id = ?'),
-  // Another replica may have let a run id expire, and taken it again, before this one has pruned the old run.
+  // Another replica may have let a run's or worker's id expire, and taken it again, before this one has pruned.
   addRun: db.prepare('INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?)'),
   changeRun: db.prepare('UPDATE runs SET state = ?, revisions = ?, body = ? WHERE id = ?'),
   addEffect: db.prepare('INSERT INTO effects VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
   changeEffect: db.prepare('UPDATE effects SET state = ?, revisions = ?, body = ? WHERE id = ?'),
-  addWorker: db.prepare('INSERT INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
+  addWorker: db.prepare('INSERT OR REPLACE INTO workers VALUES (?, ?, ?, ?, ?, ?, ?, ?)'),
   changeWorker: db.prepare('UPDATE workers SET state = ?, drain = ?, revisions = ?, body = ? WHERE id = ?'),
   claim: db.prepare(
     `INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?)
