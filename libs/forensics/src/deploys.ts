@@ -32,7 +32,7 @@ export interface Deploy extends Figures {
 }
 
 export interface DeploysQuery {
-  /** Leaves out drains and losses before this time. */
+  /** Leaves out drains that had ended, and losses, before this time. */
   from?: number;
   /** How many fenced tools are still to be probed with this worker's tokens. */
   unprobed: (worker: Worker) => number;
@@ -44,8 +44,8 @@ const leftAt = ({ drain, stoppedAt }: Worker) => drain?.startedAt ?? stoppedAt;
 export function deploysOf(workers: Iterable<Worker>, { from = -Infinity, unprobed }: DeploysQuery): Deploy[] {
   const byVersion = new Map<string | undefined, Worker[]>();
   for (const worker of workers) {
-    // One that is still draining counts whenever it began, or a window could hide a drain under way.
-    if (worker.state !== 'DRAINING' && (leftAt(worker) ?? Infinity) < from) continue;
+    // By its end, or a drain that began just before the window would vanish at the moment that it went wrong.
+    if ((worker.drain?.quiescedAt ?? worker.stoppedAt ?? Infinity) < from) continue;
     if (!byVersion.has(worker.version)) byVersion.set(worker.version, []);
     byVersion.get(worker.version)!.push(worker);
   }

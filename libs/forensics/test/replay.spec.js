@@ -58,12 +58,17 @@ describe('deploys', () => {
       },
       { version: 'v1', drains: 1, lost: 0 },
     ]);
-    expect(report(s, { from: s.now })).toMatchObject([{ version: 'v2', drains: 0, lost: 1 }]);
+    expect(report(s, { from: s.now })).toMatchObject([{ version: 'v2', drains: 1, lost: 1 }]);
+    expect(report(s, { from: s.now + 1 })).toEqual([]);
   });
 
-  it('never lets a window hide a drain that is under way', () => {
+  it('never lets a window hide a drain that is under way, or how it then ends', () => {
     const s = new Scenario();
-    s.drain(s.running());
-    expect(report(s, { from: s.now + 1 })).toMatchObject([{ draining: 1 }]);
+    const call = s.intend(s.running());
+    s.drain(call);
+    const from = s.now + 1;
+    expect(report(s, { from })).toMatchObject([{ draining: 1 }]);
+    s.after(20_000).given(domain.enforceDeadline, call);
+    expect(report(s, { from })).toMatchObject([{ draining: 0, missedDeadlines: 1, unknownCount: 1 }]);
   });
 });

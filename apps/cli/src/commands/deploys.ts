@@ -21,7 +21,7 @@ export function deploys(program: Command): void {
         'before. LOST counts workers that never quiesced, with or without a drain.',
     )
     .option('--version <version>', 'show this version, with each of its drains', notBlank)
-    .addOption(timeOption('--since', 'leave out drains and losses before this time'))
+    .addOption(timeOption('--since', 'leave out workers that had left by this time'))
     .addHelpText(
       'after',
       examples('handback deploys', 'handback deploys --version 1.4.0', 'handback deploys --since 7d --json'),
@@ -66,7 +66,12 @@ const COLUMNS: Record<string, (deploy: wire.Deploy) => string | number | undefin
 };
 
 async function drainsOf(deploy: wire.Deploy, api: Api, { version, since = '', limit }: Options): Promise<string[]> {
-  const { items, more } = await api.list('ListDrains', { version }, limit, (it) => it.drain_started_at >= since);
+  const { items, more } = await api.list(
+    'ListDrains',
+    { version },
+    limit,
+    (it) => (it.quiesced_at ?? it.drain_deadline_at) >= since,
+  );
   const drains = table(items, {
     WORKER: (it) => it.workerId,
     NAME: (it) => it.name,

@@ -54,7 +54,7 @@ export function gate(program: Command): void {
         'It drains nothing.',
     )
     .requiredOption('--version <version>', 'the version that was replaced', notBlank)
-    .addOption(timeOption('--since', 'leave out drains and losses before this time'))
+    .addOption(timeOption('--since', 'leave out workers that had left by this time'))
     .option('--wait <duration>', 'wait this long for the deploy to finish', parseDuration)
     .option('--partial', 'let workers of this version go on taking work, as after a canary')
     .optionsGroup('Limits:');

@@ -130,7 +130,7 @@ export interface ListDeploysRequest {
   version?:
     | string
     | undefined;
-  /** Leaves out drains and losses before this time. */
+  /** Leaves out workers that had left by this time. */
   from?: string | undefined;
   after?: string | undefined;
   limit?: number | undefined;
