@@ -3,7 +3,7 @@ export type { Lane } from './claim-queue.js';
 export * from './decide.js';
 export * from './effect.js';
 export type * from './events.js';
-export { settlesAfterMs } from './grounds.js';
+export { disproves, settlesAfterMs } from './grounds.js';
 export type { Progress, Step, Wait } from './journal.js';
 export * from './payload.js';
 export * from './pool.js';

@@ -1,4 +1,4 @@
-import { evolveEffect, newEffect, type Effect } from '#domain';
+import { disproves, evolveEffect, newEffect, type Effect } from '#domain';
 import { ofType, type EventAt } from './event-at.js';
 import type { Names } from './names.js';
 import { codeOf, groundsInWords, providerIdOf, WHY_UNKNOWN, witness } from './reasons.js';
@@ -35,7 +35,8 @@ export function summaryOfCall(call: Call, story: readonly EventAt[], names: Name
   const unknown = ofType(events, 'EffectUnknown').at(-1);
   const attempt = unknown?.attempt ?? effect.attempts.length;
   const { workerId, token } = effect.attempts[attempt - 1]!;
-  const sent = `Attempt ${attempt} was sent by ${names.worker(workerId)} with token ${token}`;
+  const by = `by ${names.worker(workerId)} with token ${token}`;
+  const sent = `Attempt ${attempt}${wasHeldBack(effect, attempt) ? `, ${by}, was never sent` : ` was sent ${by}`}`;
   if (!unknown) sentences.push(`${sent}.`);
   else {
     sentences.push(`${sent}, and became UNKNOWN because ${WHY_UNKNOWN[unknown.reason]}.`);
@@ -44,7 +45,14 @@ export function summaryOfCall(call: Call, story: readonly EventAt[], names: Name
   sentences.push(...fateOfToken(token, workerId, story));
   const conflict = ofType(events, 'ConflictRecorded', 'ConflictDismissed').at(-1);
   if (conflict?.type === 'ConflictRecorded') sentences.push(`Its evidence is in CONFLICT: ${conflict.detail}`);
+  else if (conflict) sentences.push(`Operator ${conflict.operator} dismissed a conflict: ${effect.conflict}`);
   return sentences.join(' ');
+}
+
+function wasHeldBack(effect: Effect, attempt: number): boolean {
+  const evidence = effect.evidence.filter((it) => it.attempt === attempt);
+  if (evidence.some(({ finding }) => finding === 'succeeded')) return false;
+  return evidence.some((it) => it.finding === 'unsent' && disproves(effect, it));
 }
 
 function outcomeOf({ state, receipt, error }: Effect): string {

@@ -79,6 +79,15 @@ it('does not tell a late success as a settled failure', () => {
   s.resolve(call, 'failed');
   s.report(call, 'succeeded');
   expect(storyOf(s, { key: call.key }).summary).toMatch(/operator ada settled it.*CONFLICT: The worker says/);
+  s.given(domain.dismissConflict, { key: call.key, operator: 'bo', reason: 'Seen.' });
+  expect(storyOf(s, { key: call.key }).summary).toMatch(/Operator bo dismissed a conflict: The worker says/);
+});
+
+it('does not say that an attempt was sent which was held back', () => {
+  const s = new Scenario();
+  const call = s.intend(s.running());
+  s.report(call, 'unsent');
+  expect(storyOf(s, { key: call.key }).summary).toMatch(/Attempt 1, by worker .* with token 1, was never sent\.$/);
 });
 
 it("quotes no payload and no error's message", () => {
