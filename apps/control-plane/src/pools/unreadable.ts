@@ -1,8 +1,8 @@
 import { holdUnreadableRun, Refusal } from '#domain';
+import { SYSTEM } from '#engine';
 import type { PoolWriter } from './pools.js';
 
 const UNREADABLE = new Set<unknown>(['BLOB_MISSING', 'BLOB_DAMAGED', 'PAYLOAD_DAMAGED', 'KEY_MISSING']);
-const ACTOR = 'control-plane';
 
 /** Why a payload cannot be read until a person acts. Any other error, such as a store that is down, is thrown again. */
 export function whyUnreadable(error: unknown): string {
@@ -14,7 +14,7 @@ export function whyUnreadable(error: unknown): string {
 /** Holds the run if `error` says that its payload is unreadable, and resolves with why. `token` is a claim to end. */
 export async function holdIfUnreadable(writer: PoolWriter, runId: string, error: unknown, token?: number) {
   const cause = whyUnreadable(error);
-  await writer.execute(holdUnreadableRun, { runId, cause, token }, ACTOR);
+  await writer.execute(holdUnreadableRun, { runId, cause, token }, SYSTEM);
   return cause;
 }
 
