@@ -14,16 +14,31 @@ export const eventsOf = ({ from, events }: Page): EventAt[] =>
 
 /** The events at these ascending revisions. Any that the log does not have are left out. */
 export async function readEvents(history: History, revisions: readonly number[]): Promise<EventAt[]> {
-  if (revisions.length === 0) return [];
+  return (await readEventsUpTo(history, revisions, Infinity)).events;
+}
+
+/** The same, but it stops with the event that brings their stored size to `maxBytes`. */
+export async function readEventsUpTo(
+  history: History,
+  revisions: readonly number[],
+  maxBytes: number,
+): Promise<{ events: EventAt[]; isFull: boolean }> {
+  const events: EventAt[] = [];
+  if (revisions.length === 0) return { events, isFull: false };
   const wanted = new Set(revisions);
   const cut = await history.lastCut();
-  const found: EventAt[] = [];
+  let bytes = 0;
   for (const { first, last } of stretchesOf(revisions)) {
     for await (const page of history.readAfter(cut, first, last - first + 1)) {
-      found.push(...eventsOf(page).filter(({ revision }) => revision <= last && wanted.has(revision)));
+      for (const [index, event] of eventsOf(page).entries()) {
+        if (event.revision > last || !wanted.has(event.revision)) continue;
+        events.push(event);
+        bytes += Buffer.byteLength(page.events[index]!);
+        if (bytes >= maxBytes) return { events, isFull: true };
+      }
     }
   }
-  return found;
+  return { events, isFull: false };
 }
 
 function stretchesOf(revisions: readonly number[]): { first: number; last: number }[] {

@@ -1,11 +1,12 @@
 import type { Caller } from '#engine';
 import type { Subject } from '#forensics';
-import { eventsOf, readEvents, type EventAt, type Listing } from '#projections';
+import { eventsOf, readEvents, readEventsUpTo, type EventAt, type Listing } from '#projections';
 import { deferred, systemRuntime } from '#runtime';
 import type { PoolWriter } from '../pools/pools.js';
 import { invalid } from '../validation/shape.js';
 import type { ListEventsDto } from './audit.dto.js';
 import { LogPage } from './log-page.js';
+import { PAGE_BYTES } from './pages.js';
 import { msOf } from './views.js';
 
 const PAGE_SIZE = 1000;
@@ -72,7 +73,8 @@ export class History {
     if (hasSubject(query)) {
       const { readModel, length } = await this.writer.projections();
       const { items, next } = await readModel.history({ runId, workerId, key, after, limit });
-      return { page: { items: await this.read(items), next }, length };
+      const { events, isFull } = await readEventsUpTo(this.writer.history, items, PAGE_BYTES);
+      return { page: { items: events, next: isFull ? String(events.at(-1)!.revision) : next }, length };
     }
     // The log must stay readable when the projections are behind or broken.
     const length = await this.writer.read((pool) => pool.length);
