@@ -1,5 +1,7 @@
 import { hash } from 'node:crypto';
+import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
+import { connect } from 'node:http2';
 import { join } from 'node:path';
 import { Client } from 'handback/client';
 import { Worker } from 'handback/worker';
@@ -106,6 +108,21 @@ it('keeps each role to its job', () => {
   for (const method of ['ResolveEffect', 'DismissConflict', 'ReleaseRun'])
     expect(PERMISSIONS[method]).toEqual(['operator']);
   expect(PERMISSIONS.RecordGatewayAnswer).toEqual(['replica']);
+});
+
+it('refuses a large gRPC message that has no token at its first bytes, so that it takes no room', async () => {
+  const session = connect(`http://${plane.address}`);
+  const request = session.request({
+    ':method': 'POST',
+    ':path': '/handback.v1.Handback/ReportOutcome',
+    'content-type': 'application/grpc',
+  });
+  const start = Buffer.alloc(100);
+  start.writeUInt32BE(16 * 2 ** 20, 1);
+  request.write(start);
+  const [headers] = await once(request, 'response');
+  session.destroy();
+  expect(headers['handback-code']).toBe('UNAUTHENTICATED');
 });
 
 it('creates no pool for a call that it refuses', async () => {

@@ -6,6 +6,7 @@ export * from './credentials.js';
 export * from './drill.js';
 export * from './errors.js';
 export * from './grpc-dialer.js';
+export * from './json-text.js';
 export * from './json.js';
 export * from './limits.js';
 export * from './link.js';

@@ -1,7 +1,8 @@
 import { hash } from 'node:crypto';
 import { stringify as stableStringify } from 'safe-stable-stringify';
 import { HandbackError, toFailure } from './errors.js';
-import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH } from './limits.js';
+import { hasMoreValuesThan } from './json-text.js';
+import { MAX_PAYLOAD_BYTES, MAX_PAYLOAD_DEPTH, MAX_PAYLOAD_VALUES } from './limits.js';
 
 /**
  * The JSON text of a payload, or nothing for `undefined`. `what` names it in an error.
@@ -24,6 +25,12 @@ export function payloadText(value: unknown, what: string): string | undefined {
     throw new HandbackError(
       'PAYLOAD_TOO_LARGE',
       `The ${what} is ${bytes} bytes of JSON, and the limit is ${MAX_PAYLOAD_BYTES}. Store it elsewhere and pass a reference.`,
+    );
+  }
+  if (hasMoreValuesThan(text, MAX_PAYLOAD_VALUES)) {
+    throw new HandbackError(
+      'PAYLOAD_TOO_LARGE',
+      `The ${what} has more than ${MAX_PAYLOAD_VALUES} values. Store it elsewhere and pass a reference.`,
     );
   }
   if (isDeeperThan(value, MAX_PAYLOAD_DEPTH)) throw tooDeep(what);

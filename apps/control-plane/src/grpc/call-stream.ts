@@ -5,7 +5,7 @@ import { systemRuntime, type Cancel } from '#runtime';
 import type { ApiCaller } from '../calls/callers.js';
 import type { Answer, Dispatcher } from '../calls/dispatcher.js';
 import { FORWARDED_HEADER, type Forwarder } from '../calls/forwarder.js';
-import { withoutDeepNesting } from '../calls/nesting.js';
+import { parseRequest } from '../calls/parse-request.js';
 import type { PoolRoute, Pools, PoolWriter } from '../pools/pools.js';
 import { grpcError } from './grpc-error.js';
 import { Replies } from './replies.js';
@@ -211,10 +211,11 @@ export class CallStream {
 function parseBatch(bytes: Buffer): { text: string; calls: Call[] } {
   try {
     const text = STREAM_METHOD.requestDeserialize(bytes);
-    const calls: unknown = JSON.parse(withoutDeepNesting(text));
+    const calls = parseRequest(text);
     if (Array.isArray(calls) && calls.every(isCall)) return { text, calls };
-  } catch {
+  } catch (error) {
     // The parser's own message would quote the batch.
+    if (error instanceof HandbackError) throw error;
   }
   throw new HandbackError('MALFORMED_BATCH', 'A batch must be a JSON array of calls, each [id, "Method", request].');
 }

@@ -10,7 +10,7 @@ import {
 } from '@grpc/grpc-js';
 import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { HealthImplementation } from 'grpc-health-check';
-import { DEFAULT_POOL, MAX_REQUEST_BYTES, POOL_HEADER, STREAM_METHOD } from '#protocol';
+import { DEFAULT_POOL, HandbackError, MAX_REQUEST_BYTES, POOL_HEADER, STREAM_METHOD } from '#protocol';
 import { Access } from '../access/access.js';
 import type { ApiCaller } from '../calls/callers.js';
 import { Dispatcher } from '../calls/dispatcher.js';
@@ -58,7 +58,12 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     uploads: Uploads,
   ) {
     const refusal = () => grpcError(dispatcher.failure(undefined, tooManyUploads()).problem);
-    this.server = new Server({ ...SERVER_OPTIONS, interceptors: [meterMessages(uploads, refusal)] });
+    const turnAway = (metadata: Metadata) => {
+      let status: StatusObject | undefined;
+      this.authenticate(metadata, false, (error) => (status = error));
+      return status;
+    };
+    this.server = new Server({ ...SERVER_OPTIONS, interceptors: [meterMessages(uploads, refusal, turnAway)] });
     this.injector = this.server.createConnectionInjector(
       tls
         ? ServerCredentials.createSsl(null, [{ cert_chain: tls.cert, private_key: tls.key }])
@@ -101,8 +106,8 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     const decode = (bytes: Buffer) => {
       try {
         return requests.decode(bytes);
-      } catch {
-        return undefined;
+      } catch (error) {
+        return error instanceof HandbackError ? error : invalid(`The message is not a ${resolvedRequestType!.name}.`);
       }
     };
     const handle = async (call: ServerUnaryCall<Buffer, object>, respond: sendUnaryData<object>) => {
@@ -110,11 +115,10 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
       if (!caller) return;
       call.once('cancelled', () => caller.hangUp());
       const message = decode(call.request);
-      const { pool, ...input } = message ?? {};
+      if (message instanceof Error) return respond(grpcError(this.dispatcher.failure(served.method, message).problem));
+      const { pool, ...input } = message;
       const name = (pool as string) || call.metadata.get(POOL_HEADER)[0]?.toString() || DEFAULT_POOL;
-      const answer = message
-        ? await this.dispatcher.route(name, served, () => input, caller)
-        : this.dispatcher.failure(served.method, invalid(`The message is not a ${resolvedRequestType!.name}.`));
+      const answer = await this.dispatcher.route(name, served, () => input, caller);
       if (answer.problem) respond(grpcError(answer.problem));
       else respond(null, answer.response);
     };

@@ -1,5 +1,5 @@
 import type { ServerHttp2Stream } from 'node:http2';
-import type { ServerInterceptingCall, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
+import type { Metadata, ServerInterceptingCall, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
 import { MAX_REQUEST_BYTES } from '#protocol';
 import { isReport, SMALL_UPLOAD_BYTES, type Upload, type Uploads } from '../calls/uploads.js';
 
@@ -11,24 +11,31 @@ const CLIENTS_BATCH = /\[\s*\[\s*\d+\s*,\s*"(SubmitRun|SendSignal)"/;
 
 /**
  * Lets a large message be read only when there is room for it. grpc-js shows nothing of a message until it holds all
- * of it, so this watches the HTTP/2 stream beneath the call.
+ * of it, so this watches the HTTP/2 stream beneath the call. `turnAway` gives the status for a stranger, who gets no room.
  */
 export const meterMessages =
-  (uploads: Uploads, refusal: () => StatusObject): ServerInterceptor =>
+  (
+    uploads: Uploads,
+    refusal: () => StatusObject,
+    turnAway: (metadata: Metadata) => StatusObject | undefined,
+  ): ServerInterceptor =>
   ({ path, requestStream: isStream }, call) => {
-    const { stream } = call as unknown as { stream: ServerHttp2Stream };
+    const { stream, metadata } = call as unknown as { stream: ServerHttp2Stream; metadata: Metadata };
     let head: Buffer = Buffer.alloc(0);
     let leftBytes = 0;
     let upload: Upload | undefined;
     let isRefused = false;
 
-    const refuse = () => {
+    const refuse = (status = refusal()) => {
       isRefused = true;
       upload?.end();
-      call.sendStatus(refusal());
+      call.sendStatus(status);
     };
 
     const admit = (bytes: number, start: Buffer) => {
+      // A unary call's handler, which checks the access token, runs only once the whole message is there.
+      const unknown = turnAway(metadata);
+      if (unknown) return refuse(unknown);
       const mayRefuse = isStream ? CLIENTS_BATCH.test(start.toString('latin1')) : !isReport(path.split('/').at(-1));
       upload?.end();
       upload = uploads.admit(bytes, mayRefuse, { onTurn: () => stream.resume(), onStall: refuse });

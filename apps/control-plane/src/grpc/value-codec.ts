@@ -1,5 +1,6 @@
 import protobuf, { type Reader, type Writer } from 'protobufjs';
-import { MAX_PAYLOAD_DEPTH } from '#protocol';
+import { MAX_PAYLOAD_DEPTH, MAX_REQUEST_VALUES } from '#protocol';
+import { tooManyValues } from '../calls/parse-request.js';
 
 // google.protobuf.Value, straight from and to JSON values. protobufjs's own decoder stops short of the depth that a
 // payload may have, and fails the whole call where an outcome must still be recorded.
@@ -14,8 +15,11 @@ export const wellFormed = (text: string): string => text.replace(/\p{Cs}/gu, '\u
 
 export const encodeValue = (value: unknown): Uint8Array => write(value, protobuf.Writer.create()).finish();
 
+type Counting = Reader & { valuesLeft: number };
+
+/** @throws REQUEST_TOO_LARGE, among others. */
 export function decodeValue(bytes: Uint8Array): unknown {
-  return read(protobuf.Reader.create(bytes), bytes.length, 0);
+  return read(Object.assign(protobuf.Reader.create(bytes), { valuesLeft: MAX_REQUEST_VALUES }), bytes.length, 0);
 }
 
 function write(value: unknown, writer: Writer): Writer {
@@ -34,7 +38,7 @@ function write(value: unknown, writer: Writer): Writer {
   return writer.ldelim();
 }
 
-function read(reader: Reader, end: number, depth: number): unknown {
+function read(reader: Counting, end: number, depth: number): unknown {
   let value: unknown = null;
   // What has been read by now is enough for the payload to be refused as too deep.
   if (depth > MAX_PAYLOAD_DEPTH) reader.skip(end - reader.pos);
@@ -50,17 +54,18 @@ function read(reader: Reader, end: number, depth: number): unknown {
   return value;
 }
 
-function readItems<Item>(reader: Reader, readItem: () => Item): Item[] {
+function readItems<Item>(reader: Counting, readItem: () => Item): Item[] {
   const items: Item[] = [];
   for (const end = endOfNext(reader); reader.pos < end;) {
     const field = reader.uint32();
+    if (--reader.valuesLeft < 0) throw tooManyValues();
     if (field === ITEM) items.push(readItem());
     else reader.skipType(field & 7);
   }
   return items;
 }
 
-function readEntry(reader: Reader, depth: number): [string, unknown] {
+function readEntry(reader: Counting, depth: number): [string, unknown] {
   const entry: [string, unknown] = ['', null];
   for (const end = endOfNext(reader); reader.pos < end;) {
     const field = reader.uint32();

@@ -5,8 +5,8 @@ import { HandbackError, ROUTES, toFailure, type Method } from '#protocol';
 import { callerOf } from '../access/http-access.js';
 import { LogPage } from '../api/log-page.js';
 import { Dispatcher } from '../calls/dispatcher.js';
-import { withoutDeepNesting } from '../calls/nesting.js';
 import { Operations, type Served } from '../calls/operations.js';
+import { parseRequest } from '../calls/parse-request.js';
 import { invalid, isObject, quoted, type Field } from '../validation/shape.js';
 import { sendProblem } from './adapter.js';
 
@@ -68,8 +68,9 @@ const UTF8 = new TextDecoder('utf-8', { fatal: true });
 function parseBody(body: Buffer | undefined): object {
   let parsed: unknown;
   try {
-    parsed = JSON.parse(withoutDeepNesting(UTF8.decode(body).trim()) || '{}');
+    parsed = parseRequest(UTF8.decode(body).trim() || '{}');
   } catch (error) {
+    if (error instanceof HandbackError) throw error;
     throw new HandbackError('MALFORMED_JSON', `The body is not JSON in UTF-8: ${toFailure(error).message}.`);
   }
   if (isObject(parsed)) return parsed;

@@ -1,15 +1,28 @@
-import { MAX_PAYLOAD_DEPTH } from '#protocol';
+import { endOfString, HandbackError, hasMoreValuesThan, MAX_PAYLOAD_DEPTH, MAX_REQUEST_VALUES } from '#protocol';
 import { SMALL_UPLOAD_BYTES } from './uploads.js';
 
 /** Past a payload's limit, whatever wraps the payload. */
 const DEEPEST_KEPT = MAX_PAYLOAD_DEPTH + 16;
-const [QUOTE, BACKSLASH, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"\\[]{}');
+const [QUOTE, OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = Buffer.from('"[]{}');
+
+export const tooManyValues = (): HandbackError =>
+  new HandbackError(
+    'REQUEST_TOO_LARGE',
+    `The request has more than ${MAX_REQUEST_VALUES} values. Store the data elsewhere and pass a reference.`,
+  );
+
+/** Parsing holds up every heartbeat, so what would take long is refused unparsed. @throws REQUEST_TOO_LARGE or SyntaxError */
+export function parseRequest(json: string): unknown {
+  const shallow = withoutDeepNesting(json);
+  if (hasMoreValuesThan(shallow, MAX_REQUEST_VALUES)) throw tooManyValues();
+  return JSON.parse(shallow);
+}
 
 /**
  * Empties whatever a JSON text has nested far past the limit, since parsing megabytes of brackets takes seconds and
  * gigabytes. What is left is still too deep, so its call gets the usual answer, and the rest of a batch is served.
  */
-export function withoutDeepNesting(json: string): string {
+function withoutDeepNesting(json: string): string {
   if (json.length <= SMALL_UPLOAD_BYTES) return json;
   let [kept, keptFrom, depth] = ['', 0, 0];
   for (let at = 0; at < json.length; at++) {
@@ -20,13 +33,4 @@ export function withoutDeepNesting(json: string): string {
     } else if ((char === CLOSE_LIST || char === CLOSE_OBJECT) && depth-- === DEEPEST_KEPT) keptFrom = at;
   }
   return depth >= DEEPEST_KEPT ? kept : kept + json.slice(keptFrom);
-}
-
-function endOfString(json: string, start: number): number {
-  for (let at = json.indexOf('"', start + 1); at >= 0; at = json.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (json.charCodeAt(at - backslashes - 1) === BACKSLASH) backslashes++;
-    if (backslashes % 2 === 0) return at;
-  }
-  return json.length;
 }
