@@ -3,7 +3,9 @@ import { connect } from 'node:net';
 import { text } from 'node:stream/consumers';
 import { status as grpcStatus } from '@grpc/grpc-js';
 import protobuf from 'protobufjs';
+import { hasMoreValuesThan } from '#protocol';
 import { startControlPlane } from '../../../test/support/control-plane.js';
+import { until } from '../../../test/support/until.js';
 import { Transports } from './transports.js';
 
 const MiB = 2 ** 20;
@@ -195,6 +197,28 @@ describe('gRPC', () => {
   });
 });
 
+it('refuses a request of too many values without parsing it, and records a success that has too many', async () => {
+  const zeros = (count) => `[${'0,'.repeat(count - 1)}0]`;
+  // Cut short, so that parsing would give another code.
+  const unparsed = `{"type":"a","input":${zeros(1_100_000)}`;
+  const stream = transports.openStream('default');
+  stream.raw.write(`[[1,"SubmitRun",${unparsed}`);
+  const emptyItems = Buffer.alloc(2 * 1_100_001, Buffer.from([0x0a, 0]));
+  const message = protobuf.Writer.create().uint32(26).fork().uint32(50).bytes(emptyItems).ldelim().finish();
+  const refusals = [
+    (await send('POST', 'default/runs', unparsed)).body,
+    await stream.ended,
+    await transports.unaryBytes('SubmitRun', message).catch((error) => error),
+  ];
+  expect(refusals.map(({ code }) => code)).toEqual(Array(3).fill('REQUEST_TOO_LARGE'));
+
+  const outcome = await intend();
+  await call('ReportOutcome', { ...outcome, result: JSON.parse(zeros(1_000_000)) });
+  const { state, resultError } = await call('GetEffect', { key: outcome.key });
+  expect([state, resultError]).toEqual(['SUCCEEDED', expect.stringContaining('1000000 values')]);
+  expect(hasMoreValuesThan('[{},[],{"a,[":"\\",{"}]', 5)).toBe(false);
+});
+
 it('refuses runs and pools past their limits, and still takes heartbeats and drains', async () => {
   const full = transports.http('full');
   const worker = await full('RegisterWorker', { name: 'w' });
@@ -220,18 +244,31 @@ it('has lived through all of that with no error in its log', () => {
 describe('with no room for more large requests', () => {
   const large = 'x'.repeat(200_000);
 
-  /** Two bodies of 16 MiB that have only begun fill a room. Resolves with what ends them. */
-  async function fill(path) {
-    const head = `POST /v1/pools/default${path} HTTP/1.1\r\nhost: 127.0.0.1\r\ncontent-length: ${16 * MiB}\r\n\r\n{`;
-    const sockets = [0, 1].map(() => connect(plane.httpPort, '127.0.0.1').on('error', () => {}));
-    await Promise.all(sockets.map((socket) => new Promise((resolve) => socket.write(head, resolve))));
-    await call('Heartbeat', { workerId });
-    return () => sockets.forEach((socket) => socket.destroy());
+  const sockets = [];
+  const empty = () => sockets.splice(0).forEach((socket) => socket.destroy());
+  afterEach(empty);
+
+  /** A body of 16 MiB that has only begun takes half a room. `100 Continue` shows that the server has read it. */
+  async function begin(path) {
+    const head = `POST /v1/pools/default${path} HTTP/1.1\r\nhost: 127.0.0.1\r\nexpect: 100-continue`;
+    const socket = connect(plane.httpPort, '127.0.0.1').on('error', () => {});
+    sockets.push(socket);
+    socket.write(`${head}\r\ncontent-length: ${16 * MiB}\r\n\r\n{`);
+    await once(socket, 'data');
+  }
+
+  /** A submission is itself refused while an earlier request still has its room, so it may take more than two. */
+  async function fillRooms() {
+    await until('a full room', async () => {
+      await begin('/runs');
+      return (await send('POST', 'default/runs', large)).status === 429;
+    });
+    await Promise.all([begin('/effects/any/outcome'), begin('/effects/any/outcome')]);
   }
 
   it.each(['http', 'unary', 'stream'])('%s: a submission is refused, and an outcome waits its turn', async (name) => {
     const [outcome, over] = [await intend(), transports[name]('default')];
-    const empty = [await fill('/runs'), await fill('/effects/any/outcome')];
+    await fillRooms();
     const submission = { type: 'unclaimed', input: large };
     const client = transports.openStream('default');
     if (name === 'stream') client.raw.write(JSON.stringify([[1, 'SubmitRun', submission]]));
@@ -241,10 +278,28 @@ describe('with no room for more large requests', () => {
     const reported = over('ReportOutcome', { ...outcome, result: large });
     await transports[name]('default')('Heartbeat', { workerId });
     expect(await call('GetEffect', { key: outcome.key })).toMatchObject({ state: 'INTENDED' });
-    empty.forEach((end) => end());
+    empty();
     expect(await reported).toMatchObject({ state: 'SUCCEEDED' });
+    await until('room', async () => (await send('POST', 'default/runs', large)).status !== 429);
     expect(await over('SubmitRun', submission)).toHaveProperty('runId');
   });
+});
+
+it('ends a page of events at 8 MiB, and the next goes on from there', async () => {
+  const { next: start } = await call('ListEvents', { last: 0, waitMs: 0 });
+  const { raw, reply, call: over } = transports.openStream('default');
+  const { runId } = await over('SubmitRun', { type: 'job' });
+  const [{ token }] = (await over('ClaimRuns', { workerId })).claims;
+  const step = (_, id) => [id, 'RecordStep', { runId, token, name: `s${id}`, result: 'x'.repeat(16_000) }];
+  raw.write(JSON.stringify(Array.from({ length: 540 }, step)));
+  await reply(539);
+  for (const query of [{ after: start }, { runId }]) {
+    const first = await call('ListEvents', { ...query, limit: 1000 });
+    const second = await call('ListEvents', { ...query, limit: 1000, after: first.next });
+    expect(JSON.stringify(first).length / MiB).toBeCloseTo(8, 1);
+    const steps = [...first.items, ...second.items].filter(({ type }) => type === 'StepRecorded');
+    expect([steps.length, second.next]).toEqual([540, undefined]);
+  }
 });
 
 it('does not take brackets in a long string for nesting', async () => {
