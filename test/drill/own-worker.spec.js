@@ -89,20 +89,20 @@ describe('a faulty worker is caught, with advice', () => {
 
   test('a random key for each attempt', async () => {
     const junit = join(tempDir(), 'drill.xml');
-    const { code, checks } = await drill('random key', '--junit', junit);
+    const { code, checks } = await drill('random key', '--boundary', 'after-dispatch', '--junit', junit);
     expect(checks['after-dispatch one-key']).toMatchObject(caught('Send the key that perform is given'));
     expect(code).toBe(1);
     expect(readFileSync(junit, 'utf8')).toMatch(/<failure message="[^"]+idempotency-key[^"]+">A key is made/);
   });
 
   test("the attempt's number added to the key", async () => {
-    const { code, checks } = await drill('numbered key');
+    const { code, checks } = await drill('numbered key', '--boundary', 'after-intent');
     expect(checks['after-intent one-key']).toMatchObject(caught('nothing added that varies'));
     expect(code).toBe(1);
   });
 
   test('a name, and so a key, that differs on each pass', async () => {
-    const { code, checks } = await drill('random name');
+    const { code, checks } = await drill('random name', '--boundary', 'after-dispatch');
     expect(checks['after-dispatch one-key']).toMatchObject(caught('the same on every pass'));
     expect(code).toBe(1);
   });
@@ -114,13 +114,17 @@ describe('a faulty worker is caught, with advice', () => {
   });
 
   test('a lookup that says found', async () => {
-    const { code, checks, failed } = await drill('lookup says found');
+    const { code, checks, failed } = await drill('lookup says found', '--boundary', 'after-intent');
+    expect(checks['after-dispatch reconciled']).toMatchObject({
+      status: 'skipped',
+      evidence: '--boundary left it out.',
+    });
     expect(checks['after-intent reconciled']).toMatchObject(caught('only for a record that carries this key'));
     expect({ code, failed }).toEqual({ code: 1, failed: ['after-intent reconciled'] });
   });
 
   test("an effect hidden in a step, without showing its URL's secrets", async () => {
-    const { code, checks, stdout, stderr } = await drill('effect in a step');
+    const { code, checks, stdout, stderr } = await drill('effect in a step', '--boundary', 'after-claim');
     expect(checks['after-claim no-blind-retry']).toMatchObject(caught('An effect is hidden in a step'));
     expect(checks['after-claim no-blind-retry'].evidence).toMatch(/Step "plan" sent POST 127\.0\.0\.1:\d+\/hooks\/…/);
     expect(stdout + stderr).not.toContain('SECRET');
@@ -130,6 +134,7 @@ describe('a faulty worker is caught, with advice', () => {
 
 describe('a drill that cannot begin says why', () => {
   it.each([
+    [['--boundary', 'after-lunch'], 2, 'Give one of: after-claim'],
     [['--run', 'pay'], 2, 'give a type of run and a command'],
     [['--run', 'pay', '--', 'no-such-program'], 1, 'no-such-program ENOENT'],
     [['--run', 'refund', '--', process.execPath, WORKER, '{}'], 1, 'Give --run one of: pay.'],

@@ -1,8 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
-import { Option, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 import { withPrivateStore } from '../demo/private-store.js';
-import type { Subject } from '../drill/plan.js';
+import { BOUNDARIES, type Boundary, type Subject } from '../drill/plan.js';
 import { parseDuration } from '../duration.js';
 import { CliError, EXIT, usageError } from '../exit.js';
 import { examples } from '../help.js';
@@ -15,6 +15,7 @@ interface Options {
   input?: string;
   signal?: string[];
   allow?: string[];
+  boundary?: Boundary[];
   config?: string;
   store?: string;
   chromium: string;
@@ -25,6 +26,11 @@ interface Options {
 }
 
 const another = (value: string, earlier: string[] = []) => [...earlier, notBlank(value)];
+
+function anotherBoundary(name: string, earlier: Boundary[] = []): Boundary[] {
+  if (Object.hasOwn(BOUNDARIES, name)) return [...earlier, name as Boundary];
+  throw new InvalidArgumentError(`Give one of: ${Object.keys(BOUNDARIES).join(', ')}.`);
+}
 
 export function drill(program: Command): void {
   program
@@ -41,6 +47,7 @@ export function drill(program: Command): void {
     .option('--input <json>', "the run's input; {run} in it becomes each run's id")
     .option('--signal <name=json>', 'a signal to send to each run; can be repeated', another)
     .option('--allow <host/path>', 'writes to this are not effects; can be repeated', another)
+    .option('--boundary <name>', 'drill only this boundary, and skip the others; can be repeated', anotherBoundary)
     .option('--config <file>', "the control plane's file of providers", notBlank)
     .option(
       '--store <path|esdb://…>',
@@ -65,7 +72,7 @@ export function drill(program: Command): void {
 
 async function run(command: string[], options: Options): Promise<void> {
   const subject = subjectOf(command, options);
-  const { junit, chromium, concurrency, timeout: timeoutMs } = options;
+  const { junit, chromium, concurrency, timeout: timeoutMs, boundary: only } = options;
   // A path that cannot be written must show before any effect is made, and an old report must not outlive this drill.
   if (junit) write(junit, '');
   const [{ runDrill }, { describeReport }, { junitOf }] = await Promise.all([
@@ -76,12 +83,15 @@ async function run(command: string[], options: Options): Promise<void> {
   await withPrivateStore('drill', options.store, async (store, signal) => {
     if (subject) {
       note(
-        `WARNING: the effects of "${subject.runType}" are real. The drill makes the whole run 3 times, and 6 more for each of its effects.`,
+        `WARNING: the effects of "${subject.runType}" are real. The drill makes the whole run up to 3 times, and 6 more for each of its effects.`,
         "Point the worker at your providers' test accounts. Ctrl-C stops the drill.",
       );
     }
     const config = options.config && resolve(options.config);
-    const [report, namespace] = await runDrill({ subject, store, config, chromium, concurrency, timeoutMs }, signal);
+    const [report, namespace] = await runDrill(
+      { subject, only, store, config, chromium, concurrency, timeoutMs },
+      signal,
+    );
     if (options.json) printJson(report);
     else print(describeReport(report));
     if (junit) write(junit, junitOf(report));

@@ -4,7 +4,7 @@ import { Rig } from '../demo/rig.js';
 import { plural } from '../text.js';
 import { failed, passed, statusOf, type Answer } from './answer.js';
 import { builtIn } from './built-in.js';
-import { casesOf, titleOf, type Subject } from './plan.js';
+import { casesOf, titleOf, type Boundary, type Subject } from './plan.js';
 import { play } from './play.js';
 import { answersOf } from './questions.js';
 import { reportOf, type CaseResult, type Report } from './report.js';
@@ -14,6 +14,8 @@ import { rehearse, type Trial } from './trial.js';
 export interface DrillOptions {
   /** By default, the built-in worker. */
   subject?: Subject;
+  /** By default, all. */
+  only?: Boundary[];
   store?: string;
   config?: string;
   chromium: string;
@@ -23,7 +25,7 @@ export interface DrillOptions {
 
 /** Plays every case against one private control plane. It leaves no process behind, however it ends. */
 export async function runDrill(options: DrillOptions, signal: AbortSignal): Promise<[Report, namespace: string]> {
-  const { subject, chromium, timeoutMs } = options;
+  const { subject, only, chromium, timeoutMs } = options;
   const abandon = new AbortController();
   const rig = new Rig('drill', AbortSignal.any([signal, abandon.signal]));
   const shop = new Shop();
@@ -40,7 +42,7 @@ export async function runDrill(options: DrillOptions, signal: AbortSignal): Prom
     const setting = { rig, subject, chromium, timeoutMs };
     const rehearsal = await schedule(() => rehearse(setting));
     trials.push(rehearsal);
-    const cases = casesOf(subject, rehearsal.effects);
+    const cases = casesOf(subject, rehearsal.effects).filter(({ boundary }) => only?.includes(boundary) ?? true);
     const effects = plural(rehearsal.effects.length, 'effect');
     rig.say(`With no fault, "${subject.runType}" makes ${effects}. ${plural(cases.length, 'more run')} will follow`);
     return Promise.all(
@@ -58,7 +60,9 @@ export async function runDrill(options: DrillOptions, signal: AbortSignal): Prom
     await rig.open(options.store, options.config);
     const { subjects, noBrowser } = subject ? { subjects: [subject] } : await builtIn(shop, chromium);
     const results = (await Promise.all(subjects.map(drillOne))).flat();
-    return [reportOf(results, await checkLogs(trials), noBrowser), rig.namespace];
+    const whySkipped = (boundary: Boundary) =>
+      only?.includes(boundary) === false ? '--boundary left it out.' : noBrowser;
+    return [reportOf(results, await checkLogs(trials), whySkipped), rig.namespace];
   } finally {
     abandon.abort();
     await Promise.allSettled(begun);

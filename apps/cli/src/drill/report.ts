@@ -23,13 +23,18 @@ export interface Report {
 
 const NAMES = Object.keys(QUESTIONS) as Question[];
 
-export function reportOf(results: CaseResult[], log: Answer, noBrowser?: string): Report {
+export function reportOf(
+  results: CaseResult[],
+  log: Answer,
+  whySkipped: (boundary: Boundary) => string | undefined,
+): Report {
   const boundaries = (Object.keys(BOUNDARIES) as Boundary[]).map((boundary) => {
     const here = results.filter((it) => it.boundary === boundary);
+    const why = whySkipped(boundary);
     const checks = NAMES.map((name): Check => {
       const cases = here.map((it) => ({ name: titleOf(it), pass: it.pass, runId: it.runId, ...it.answers[name] }));
       if (cases.length === 0)
-        return { name, ...(noBrowser ? skipped(noBrowser) : notApplicable('The run makes no such effect.')), cases };
+        return { name, ...(why ? skipped(why) : notApplicable('The run makes no such effect.')), cases };
       const status = statusOf(cases);
       const deciding = cases.filter((it) => it.status === status);
       const evidence = deciding.map((it) => `${it.name}: ${it.evidence}`).join('\n');
@@ -68,6 +73,6 @@ export function describeReport({ ok, boundaries, log }: Report): string[] {
     `The log: ${log.evidence}`,
     ...[...advice].flatMap((it) => ['', `Advice: ${it}`]),
     '',
-    ok ? (skips > 0 ? `Nothing failed, but ${skips} of the checks could not run.` : 'PASSED') : 'FAILED',
+    ok ? (skips > 0 ? `Nothing failed, but ${skips} of the checks did not run.` : 'PASSED') : 'FAILED',
   ];
 }
