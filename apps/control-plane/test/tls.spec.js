@@ -19,7 +19,7 @@ const ca = readFileSync(certificate.tlsCa, 'utf8');
 const actors = actorsOf(
   Object.fromEntries(['worker', 'submitter', 'tool', 'reader', 'operator'].map((role) => [role, [[role]]])),
 );
-let provider, writer, standby;
+let provider, log, writer, standby;
 
 async function send(url, headers, body) {
   // With a name of its own for the certificate, so that a foreign Host gets as far as the server.
@@ -39,7 +39,7 @@ const placeOf = async ({ url }) => (await send(`${url}/readyz`, bearer('reader')
 
 beforeAll(async () => {
   provider = await startRecordingServer();
-  const log = new MemoryLog();
+  log = new MemoryLog();
   const config = { actors, providers: { shop: { baseUrl: provider.url } } };
   writer = await startHere(config, { ...certificate, eventLog: log.connect() });
   await api(writer, 'submitter', '/runs', { type: 'unclaimed' });
@@ -111,6 +111,14 @@ it('serves the command, which says what it lacks', async () => {
   expect(served).toMatchObject({ code: 0, stdout: expect.stringContaining('unclaimed') });
   expect(untrusted.stderr).toMatch(/TLS_FAILED.*--tls-ca/);
   expect(refused.stderr).toMatch(/FORBIDDEN: SubmitRun needs the role submitter or operator/);
+});
+
+it("passes on a caller's token from a standby that has not been given the actors yet", async () => {
+  const behind = await startHere({}, { ...certificate, eventLog: log.connect() });
+  await until('it to find the writer', async () => (await placeOf(behind))?.writerAddress);
+  const statuses = [(await api(behind, 'reader', '/runs')).status, (await api(behind, 'worker', '/runs')).status];
+  await behind.stop();
+  expect(statuses).toEqual([200, 403]);
 });
 
 it("takes a provider's answer from the replica that has handed the pool over", async () => {

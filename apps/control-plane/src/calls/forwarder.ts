@@ -1,6 +1,5 @@
 import { Client, Metadata, status, type ClientDuplexStream, type ServiceError } from '@grpc/grpc-js';
 import { Injectable, type OnApplicationShutdown } from '@nestjs/common';
-import { ANONYMOUS } from '#domain';
 import {
   CHANNEL_OPTIONS,
   channelCredentials,
@@ -53,7 +52,8 @@ export class Forwarder implements OnApplicationShutdown {
     const metadata = new Metadata();
     metadata.set(POOL_HEADER, pool);
     metadata.set(FORWARDED_HEADER, what);
-    if (caller.authorization && caller.actor !== ANONYMOUS) metadata.set('authorization', caller.authorization);
+    // A replica with no actors has not checked it, but the writer may already have some. gRPC takes only ASCII.
+    if (/^[ -~]+$/.test(caller.authorization ?? '')) metadata.set('authorization', caller.authorization!);
     const client = this.clientFor(route.address);
     const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
     const cancel = () => stream.cancel();
