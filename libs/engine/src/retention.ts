@@ -7,7 +7,7 @@ import type { Environment } from './settings.js';
 const LOOK_EVERY_MS = 60_000;
 /** Each cut copies all the open work that is old, so one waits until it has this share of the retention to remove. */
 const SLACK = 1 / 8;
-/** Found in the text, so that no kind of event can be overlooked. A user's value that looks like one is not a blob's id. */
+/** Found in the text, so that no kind of event can be overlooked. A user's value can match too, but no blob in use is removed. */
 const BLOB = /"blob":"([0-9a-f]{64}[-\d]*)"/g;
 
 const blobsIn = (line: string): string[] => Array.from(line.matchAll(BLOB), ([, id]) => id!);

@@ -53,8 +53,8 @@ export function Navigation({
 
   const links = {
     'Whole pool': !isWhole && link({ after: at - WINDOW_EVENTS / 2, at }, {}),
-    // One run's or worker's revisions are too far apart to count back through.
-    'From its start': !isAtStart && !isWhole && link({ after: -1, events: size }),
+    // One run's or worker's revisions are too far apart to count back through, as are those that retention has left.
+    'From its start': !isAtStart && link({ after: -1, events: size }),
     Earlier: !isAtStart && isWhole && link({ after: after - size, events: size }),
     Later: hasLater && link({ after: last.revision, events: size }),
     'Zoom in': fewer >= FEWEST_EVENTS && link({ after: firstOfFewer.revision - 1, events: fewer, at }),
