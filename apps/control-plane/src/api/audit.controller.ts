@@ -12,8 +12,8 @@ import {
   ListRejectionsDto,
   RebuildDto,
 } from './audit.dto.js';
-import { History } from './audit.history.js';
-import { StoryFinder } from './audit.story.js';
+import { EventReader } from './event-reader.js';
+import { StoryFinder } from './story-finder.js';
 import { deployView, explanationView, rebuildView, rejectionView } from './audit.views.js';
 import { DEFAULT_PAGE_SIZE, PagedDto } from './common.dto.js';
 import { attentionPlace, pageOfAttention, pageOfDeploys } from './pages.js';
@@ -45,12 +45,12 @@ export class AuditController {
 
   @Operation('ListEvents', ListEventsDto)
   events(query: ListEventsDto, { writer, caller }: Call) {
-    return this.history(writer).page(query, caller);
+    return this.reader(writer).page(query, caller);
   }
 
   @Operation('Explain', ExplainDto)
   async explain(subject: ExplainDto, { writer }: Call) {
-    return explanationView(await new StoryFinder(this.history(writer), writer).tell(subject));
+    return explanationView(await new StoryFinder(this.reader(writer), writer).tell(subject));
   }
 
   @Operation('ListDeploys', ListDeploysDto)
@@ -74,7 +74,7 @@ export class AuditController {
   async rejections(query: ListRejectionsDto, { writer }: Call) {
     const { readModel } = await writer.projections();
     const { items, next } = await readModel.rejections(query);
-    const events = await this.history(writer).read(items);
+    const events = await this.reader(writer).read(items);
     return { items: events.flatMap((it) => (it.type === 'StaleTokenRejected' ? rejectionView(it) : [])), next };
   }
 
@@ -91,7 +91,7 @@ export class AuditController {
     return rebuildView(writer.readModel.lastRebuild, epoch);
   }
 
-  private history(writer: PoolWriter): History {
-    return new History(writer);
+  private reader(writer: PoolWriter): EventReader {
+    return new EventReader(writer);
   }
 }

@@ -15,7 +15,7 @@ const hasSubject = ({ runId, workerId, key }: Subject) => (runId ?? workerId ?? 
 const cursorBefore = (revision: number) => (revision > 0 ? String(revision - 1) : undefined);
 
 /** Reads one pool's log by subject, by time, or as it grows. */
-export class History {
+export class EventReader {
   constructor(private readonly writer: PoolWriter) {}
 
   read(revisions: readonly number[]): Promise<EventAt[]> {

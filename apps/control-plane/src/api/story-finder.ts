@@ -2,14 +2,14 @@ import { effectNotFound, findEffect, findWorker, runNotFound, workerNotFound } f
 import { explain, Relevant, withoutPayloads, type EventAt, type Explanation, type Subject } from '#forensics';
 import type { PoolWriter } from '../pools/pools.js';
 import { invalid } from '../validation/shape.js';
-import type { History } from './audit.history.js';
+import type { EventReader } from './event-reader.js';
 
 /** Gathers by index what a pass over the whole log would pick for one story. */
 export class StoryFinder {
   private readonly events = new Map<number, EventAt>();
 
   constructor(
-    private readonly history: History,
+    private readonly reader: EventReader,
     private readonly writer: PoolWriter,
   ) {}
 
@@ -74,7 +74,7 @@ export class StoryFinder {
     }));
     const since = drain?.startedAt ?? stoppedAt;
     if (since === undefined) return;
-    const found = await this.gather({ workerId }, await this.history.revisionAt(since));
+    const found = await this.gather({ workerId }, await this.reader.revisionAt(since));
     // A clock that was set back can mislead the search by time.
     if (!found.has(drain ? 'DrainStarted' : 'WorkerLost')) await this.gather({ workerId });
   }
@@ -82,14 +82,14 @@ export class StoryFinder {
   /** Gives the types of what it found. */
   private async gather(subject: Subject, first = 0): Promise<Set<string>> {
     const types = new Set<string>();
-    for await (const revisions of this.history.pagesOf(subject, first)) {
+    for await (const revisions of this.reader.pagesOf(subject, first)) {
       for (const { type } of await this.add(revisions)) types.add(type);
     }
     return types;
   }
 
   private async add(revisions: number[]): Promise<EventAt[]> {
-    const events = await this.history.read(revisions);
+    const events = await this.reader.read(revisions);
     for (const event of events) this.events.set(event.revision, withoutPayloads(event));
     return events;
   }
