@@ -100,7 +100,7 @@ export default defineConfig(
     },
   },
   {
-    files: ['**/test/**/*.js'],
+    files: ['**/test/**/*.{js,cjs}'],
     plugins: { jest },
     languageOptions: { globals: globals.jest },
     rules: { 'jest/no-focused-tests': 'error', 'jest/valid-expect': 'error', 'jest/no-identical-title': 'error' },

@@ -38,7 +38,9 @@ it("the README's worker can be killed in the middle of its refund, and its clien
 });
 
 it('every link between the docs leads to a page, and the README lists them all', () => {
-  const docs = readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`);
+  const docs = readdirSync(join(ROOT, 'docs'))
+    .filter((name) => name.endsWith('.md'))
+    .map((name) => `docs/${name}`);
   const targetsOf = (page) =>
     [...read(page).matchAll(/\]\((?!https?:|#)([^)#]+)/g)].map(([, link]) => join(dirname(page), link));
   expect(['README.md', ...docs].flatMap(targetsOf).filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);

@@ -6,7 +6,7 @@ const QUICK_SEEDS = 400;
 /** In a process of its own, as `npm run simulate` is: it takes over unhandled rejections. */
 async function simulate(from, count) {
   const args = ['--from', from, '--count', count, '--max-failures', 1, '--json'];
-  const child = startNode(new URL('simulate.js', import.meta.url), args);
+  const child = startNode(new URL('simulate.js', import.meta.url), args, { env: { NODE_OPTIONS: '' } });
   const { code } = await child.waitForExit({ timeoutMs: 300_000 });
   if (code !== 0) throw new Error(child.stderr);
   return JSON.parse(child.stdout);

@@ -12,6 +12,7 @@ export const HANDBACK = join(ROOT, 'dist/apps/cli/src/main.js');
 const WAIT_MS = 60_000;
 const SHOWN_LINES = 40;
 
+const SHORT_LIVED = { NODE_OPTIONS: `--require ${JSON.stringify(join(ROOT, 'test/support/short-lived.cjs'))}` };
 const running = new Set();
 const folders = new Set();
 const lastChecks = [];
@@ -87,7 +88,7 @@ class Process {
     this.name = name;
     this.child = spawn(command, args.map(String), {
       cwd,
-      env: { ...Object.fromEntries(inherited), ...env },
+      env: { ...Object.fromEntries(inherited), ...(globalThis.afterAll && SHORT_LIVED), ...env },
       detached: true,
     });
     this.pid = this.child.pid;

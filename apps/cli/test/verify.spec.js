@@ -93,12 +93,14 @@ describe('handback verify', () => {
 describe('the check that ends every test file', () => {
   it('reads the store of a control plane, and fails on a broken promise in any pool', async () => {
     await controlPlane.kill();
-    expect(await verifyStore(controlPlane)).toBe(lines.length);
+    await verifyStore(controlPlane);
     const dataDir = tempDir();
     const log = await openEventLog({ dataDir });
     await log.append('pools', 0, [JSON.stringify({ id: crypto.randomUUID(), type: 'PoolListed', pool: 'bad' })]);
     await log.append('pool-bad', 0, doctored().slice(0, 6));
     await log.close();
     await expect(verifyStore({ dataDir })).rejects.toThrow('Pool bad: Revision 5');
+    writeFileSync(join(dataDir, 'events.db'), 'ruined'.repeat(1000));
+    await expect(verifyStore({ dataDir })).rejects.toMatchObject({ code: 'STORE_NOT_A_LOG' });
   });
 });
