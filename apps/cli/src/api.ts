@@ -1,7 +1,7 @@
+import { isAscii } from 'node:buffer';
 import { once } from 'node:events';
 import http, { type IncomingMessage } from 'node:http';
 import https from 'node:https';
-import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { wire } from '#protocol';
 import { accessTokenOf, authoritiesOf, authorizationFor } from '#protocol/credentials';
@@ -118,7 +118,9 @@ export class Api {
       // Once there is a response, a failure shows in reading it.
       request.on('error', () => {}).end(body);
       const [response] = (await once(request, 'response')) as [IncomingMessage];
-      return { status: response.statusCode!, body: await text(response) };
+      const bytes = Buffer.concat((await response.toArray()) as Buffer[]);
+      // The same text, several times sooner.
+      return { status: response.statusCode!, body: bytes.toString(isAscii(bytes) ? 'latin1' : 'utf8') };
     } catch (error) {
       const { code = '', message } = error as NodeJS.ErrnoException;
       if (code.startsWith('HPE_')) throw this.stranger('something other than HTTP/1.1');

@@ -7,7 +7,7 @@ import { Api } from './api.js';
 import { CliError } from './exit.js';
 import { notBlank } from './parse.js';
 
-const PAGE_SIZE = 1000;
+const PAGE_SIZE = 2500;
 
 /** A pool's events, each with its revision, a page at a time. */
 export async function* pagesOfEvents(api: Api): AsyncGenerator<unknown[]> {

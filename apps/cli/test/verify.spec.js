@@ -1,5 +1,6 @@
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { Client } from 'handback/client';
 import { openEventLog } from '#event-log';
 import { startControlPlane } from '../../../test/support/control-plane.js';
 import { tempDir } from '../../../test/support/processes.js';
@@ -7,7 +8,8 @@ import { verifyStore } from '../../../test/support/verify.js';
 import { failure, usePool } from './helpers.js';
 
 /** More than a page. */
-const RUNS = 1010;
+/** More than a page. */
+const RUNS = 2510;
 const AWKWARD = 'é\u2028\u001b[2J';
 
 let controlPlane, pool, exported, lines;
@@ -15,10 +17,8 @@ beforeAll(async () => {
   controlPlane = await startControlPlane();
   pool = usePool(controlPlane, 'audited');
   await pool.intend(await pool.claim(await pool.register('worker'), 'run', AWKWARD));
-  const submitSome = async () => {
-    for (let left = RUNS / 10; left > 0; left--) await pool.api('POST', '/runs', { type: 'other' });
-  };
-  await Promise.all(Array.from({ length: 10 }, submitSome));
+  const client = new Client({ address: controlPlane.address, pool: 'audited' });
+  await Promise.all(Array.from({ length: RUNS }, () => client.submit('other')));
   exported = (await pool.cli(['export'])).stdout;
   lines = exported.trimEnd().split('\n');
 });

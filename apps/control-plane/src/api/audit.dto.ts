@@ -13,6 +13,8 @@ export class ListOwnershipDto extends AuditDto implements RequestOf<'ListOwnersh
 }
 
 export class ListEventsDto extends AuditDto implements RequestOf<'ListEvents'> {
+  /** Higher than for other lists, since an export or a replay reads them all. */
+  @IsOptional() @IsInteger(1, 2500) override limit?: number = undefined;
   @IsOptional() @IsName() key?: string;
   @IsOptional() @IsInteger(0, MAX_WAIT_MS) waitMs?: number;
   @IsOptional() @IsTime() from?: string;

@@ -69,7 +69,8 @@ export class EventReader {
   }
 
   private async events(query: ListEventsDto): Promise<{ page: Listing<EventAt>; length: number }> {
-    const { runId, workerId, key, after, limit } = query;
+    const { runId, workerId, key, after } = query;
+    const limit = query.limit && Math.min(query.limit, PAGE_SIZE);
     if (hasSubject(query)) {
       const { readModel, length } = await this.writer.projections();
       const { items, next } = await readModel.history({ runId, workerId, key, after, limit });
