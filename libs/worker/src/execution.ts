@@ -185,15 +185,18 @@ export class Execution {
     } catch (error) {
       return this.fail(error, true);
     }
-    const complete = () => this.host.link.call('CompleteRun', { ...this.under, output });
-    return complete()
-      .catch(async (error: HandbackError) => {
-        // It has overtaken the outcome that it was meant to follow.
-        if (error.code !== 'CALL_IN_FLIGHT') throw error;
-        await this.outcomesConfirmed();
-        return complete();
-      })
-      .catch((error: HandbackError) => (MUST_HAND_BACK.has(error.code) ? this.handBack() : Promise.reject(error)));
+    return this.behindOutcomes(() => this.host.link.call('CompleteRun', { ...this.under, output })).catch(
+      (error: HandbackError) => (MUST_HAND_BACK.has(error.code) ? this.handBack() : Promise.reject(error)),
+    );
+  }
+
+  /** Sends a command that shares a commit with the outcomes on their way, and again if it has overtaken one. */
+  private behindOutcomes(send: () => Promise<unknown>): Promise<unknown> {
+    return send().catch(async (error: HandbackError) => {
+      if (error.code !== 'CALL_IN_FLIGHT') throw error;
+      await this.outcomesConfirmed();
+      return send();
+    });
   }
 
   private async fail(error: unknown, final = isFinal(error)) {
@@ -203,6 +206,11 @@ export class Execution {
   }
 
   private async handBack(): Promise<unknown> {
+    if (this.parked.every(({ until }) => !until)) {
+      // With no wait to name, it is right whatever becomes of those outcomes. They are evidence, so it outlasts them.
+      await this.behindOutcomes(() => this.host.link.call('HandBack', this.under));
+      return this.outcomesConfirmed();
+    }
     await this.outcomesConfirmed();
     const untils = this.parked.map(({ until }) => until);
     // If any branch could go on elsewhere, the run must not wait for the others.
