@@ -21,7 +21,7 @@ export const DEFAULT_SETTINGS: Settings = {
   disconnectGraceMs: 3000,
   maxLiveRuns: 500_000,
   maxPools: 256,
-  snapshotEveryEvents: 100_000,
+  snapshotEveryEvents: 25_000,
   replicaBeatMs: 500,
 };
 
