@@ -105,7 +105,7 @@ async function run(options: Options): Promise<void> {
     '': (it) => (it.passed ? 'ok' : 'OVER'),
   });
   print(
-    `Version ${version}: ${verdict.toUpperCase()}, with ${plural(deploy.drains, 'drain')}, the latest at ${deploy.latestAt}.`,
+    `Version ${version}: ${verdict.toUpperCase()}, with ${plural(deploy.drains, 'drain')}. The latest drain or loss was at ${deploy.latestAt}.`,
   );
   print(indented([...unfinished, ...rows]));
   if (isOver) note(`See what is still unsettled: ${commandLine(options, 'unknown')}`);

@@ -115,7 +115,7 @@ export function ResolveForm({ effect: { key, attempt } }: { effect: Effect }) {
             <input name="providerId" autocomplete="off" spellcheck={false} />
           </label>
           <label>
-            Result, as JSON (optional)
+            Result, as JSON (needed if the run uses the call’s answer)
             <textarea name="result" class="code" rows={2} spellcheck={false} placeholder='{"id": "re_123"}' />
           </label>
         </>
