@@ -7,7 +7,7 @@ import { times } from './figures.js';
 
 const WORKERS = 8;
 const RUNS_PER_CLAIM = 4;
-/** The history is spread over this much time for each event, and ends before now. */
+/** The history is spread over this much time for each event, and ends `ageMs` before now, or a little earlier. */
 const EVENT_MS = 20;
 const SAMPLES = 200;
 const NO_ARCHIVE = Object.fromEntries(['run', 'worker', 'effect', 'signal', 'owner'].map((name) => [name, () => {}]));
@@ -25,12 +25,12 @@ const payload = (json) => ({ json, bytes: JSON.stringify(json).length });
  * @param location `dataDir`, and optionally `store` and `namespace`, as `handback serve` takes them.
  * @returns the counts, the span of time, and ids from all over the history to ask about.
  */
-export async function writeHistory({ events, pool = 'default', deployEvery = 20_000, ...location }) {
+export async function writeHistory({ events, pool = 'default', deployEvery = 20_000, ageMs = 0, ...location }) {
   const log = await openEventLog(location);
   try {
     const listed = JSON.stringify({ id: randomUUID(), type: 'PoolListed', pool });
     await log.append('pools', await log.length('pools'), [listed]);
-    const history = new History(events);
+    const history = new History(events, ageMs);
     let written = 0;
     for (const turns = history.play(deployEvery); !turns.next().done;) {
       while (history.lines.length >= MAX_APPEND_EVENTS) written += await appendSome(log, pool, written, history.lines);
@@ -57,9 +57,9 @@ class History {
   /** `samples` are calls that went well, and `interrupted` those that became UNKNOWN. */
   known = { samples: [], interrupted: [], workerIds: [], versions: [] };
 
-  constructor(events) {
+  constructor(events, ageMs) {
     this.events = events;
-    this.startedAt = Date.now() - (events + 2000) * EVENT_MS;
+    this.startedAt = Date.now() - ageMs - (events + 2000) * EVENT_MS;
   }
 
   get now() {

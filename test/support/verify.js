@@ -1,9 +1,17 @@
 import { describeBreach, verifyEvents } from '#drill/checker';
-import { History, openEventLog } from '#event-log';
+import { History, isEsdb, openEventLog } from '#event-log';
+
+// jest refuses an `import()` between concurrent tests, which is when `openEventLog` would make it.
+const { EsdbLog } = process.env.HANDBACK_TEST_ESDB
+  ? await import('../../dist/libs/event-log/src/esdb/esdb-log.js')
+  : {};
 
 /** Runs the checker over every pool of a store. It throws at the first broken promise, and if it cannot read. */
 export async function verifyStore({ store, dataDir, namespace }) {
-  const log = await openEventLog({ store: store ?? undefined, dataDir, namespace });
+  const log =
+    EsdbLog && store && isEsdb(store)
+      ? new EsdbLog(store, namespace)
+      : await openEventLog({ store: store ?? undefined, dataDir, namespace });
   try {
     for await (const page of log.read('pools', 0)) {
       for (const { pool } of page.events.map((line) => JSON.parse(line))) await verifyPool(pool, eventsIn(log, pool));

@@ -39,6 +39,7 @@ describeWithEsdb('migrate', () => {
 
     const resumed = await runHandback(migrate());
     expect([resumed.code, resumed.stdout]).toEqual([0, expect.stringContaining(`--namespace ${namespace}`)]);
+    source.isStoreGone = true;
     const served = await runHandback(['serve', '--data-dir', dataDir, '--http-port', 0, '--grpc-port', 0]);
     expect(served).toEqual(failure(1, 'STORE_MOVED'));
 

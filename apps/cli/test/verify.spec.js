@@ -58,7 +58,7 @@ describe('handback verify', () => {
   it('passes a live pool, and says what a log cannot show', async () => {
     const { code, stdout } = await pool.cli(['verify']);
     expect(code).toBe(0);
-    expect(stdout).toMatch(/^These promises hold over the 1,016 events of pool audited:[^]*cannot show/);
+    expect(stdout).toMatch(/^These promises hold over the 2,516 events of pool audited:[^]*cannot show/);
   });
 
   it('reads a BOM, CRLF, blank lines and a raw line separator cleanly', async () => {

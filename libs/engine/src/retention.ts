@@ -1,6 +1,6 @@
 import { decodeEvent, Sieve, type Pool } from '#domain';
 import { BlobStore, type Cut, type Page } from '#event-log';
-import { sleep } from '#runtime';
+import { backoffMs, sleep } from '#runtime';
 import type { PoolCopy } from './pool-copy.js';
 import type { Environment } from './settings.js';
 
@@ -26,7 +26,10 @@ export class Retention {
   /** Resolves once the signal has aborted. */
   async run(retentionMs: number, isWriter: () => boolean): Promise<void> {
     const { runtime, logger } = this.environment;
-    for (await sleep(runtime, 0); !this.signal.aborted; await sleep(runtime, LOOK_EVERY_MS, this.signal)) {
+    // Sooner at first, or a control plane that is restarted often would never get to it.
+    for (let looks = 1; !this.signal.aborted; looks++) {
+      await sleep(runtime, backoffMs(looks, 1000, LOOK_EVERY_MS), this.signal);
+      if (this.signal.aborted) return;
       await this.look(retentionMs, isWriter()).catch((err: unknown) => {
         if (!this.signal.aborted) logger.warn({ pool: this.copy.name, err }, 'expired work was not removed this time');
       });

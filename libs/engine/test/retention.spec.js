@@ -11,6 +11,8 @@ import { Retention } from '../../../dist/libs/engine/src/retention.js';
 import { Disk, Installation, newIntent, newRun, POOL, STREAM } from './installation.js';
 
 const HOUR_MS = 3_600_000;
+/** From then on it looks once a minute. */
+const FIRST_LOOKS_MS = 63_000;
 
 async function allEvents(log) {
   const events = [];
@@ -41,6 +43,7 @@ describe.each([1, 2, 3, 4, 5, 6])('random history %i, cut again and again', (see
     const stop = new AbortController();
     site.time.epochMs = 0;
     const running = new Retention(environment, copy, stop.signal).run(1, () => true);
+    await site.time.advance(FIRST_LOOKS_MS);
     for (const share of [0.3, 0.6, 0.9]) {
       site.time.epochMs = s.events[Math.floor(share * s.events.length)].at - site.time.elapsedMs - 60_000;
       await site.time.advance(60_000);
@@ -197,6 +200,7 @@ describe('with a retention of two hours', () => {
 
   it('a cut that fails half way removes nothing, and the next one works', async () => {
     for (const runId of ['a', 'last']) await finishRun(runId);
+    await site.time.advance(FIRST_LOOKS_MS);
     replica.log.failBeforeWrite({ match: 'cuts-default' });
     await passHours(3);
     expect([await stateOf('a'), (await allEvents(site.store)).length]).toEqual(['COMPLETED', site.events().length]);

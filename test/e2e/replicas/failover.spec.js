@@ -81,6 +81,7 @@ describeWithOwnEsdb('two control planes under load lose, repeat and revoke nothi
         }
       });
       expect(count(events, 'WriterAnnounced')).toBe(1);
+      for (const replica of replicas) replica.store = server.url;
     } finally {
       await proxy.close();
     }

@@ -107,6 +107,7 @@ describeWithOwnEsdb('control planes on EventStoreDB with TLS and credentials', (
 
   it('name a wrong password as the cause, without showing it', async () => {
     const plane = await startControlPlane({ store: server.url.replace('changeit', 'mistyped'), ready: false });
+    plane.store = server.url;
     await waitUntil('the cause to be shown', async () => /denied access/.test((await readinessOf(plane)).reason));
     const answer = await plane.request('POST', '/runs', { type: 'job' });
     expect(answer).toMatchObject({ status: 503, body: { code: 'STORE_ACCESS_DENIED' } });
