@@ -53,6 +53,8 @@ export interface Worker {
   drain?: Drain;
   lastClaim?: OldClaim;
   staleRejections: number;
+  /** Calls that its loss left UNKNOWN, if it was not draining. A drain counts its own. */
+  unknownAtLoss?: number;
 }
 
 export function newWorker(event: Recorded<WorkerRegistered>): Worker {
@@ -111,6 +113,7 @@ export function evolveWorker(worker: Worker, event: Recorded): void {
     }
     case 'EffectUnknown':
       if (drain && event.reason !== 'grounds-lapsed') drain.unknownCount++;
+      else if (event.reason === 'worker-lost') worker.unknownAtLoss = (worker.unknownAtLoss ?? 0) + 1;
       break;
     case 'WorkerQuiesced':
       if (drain) drain.quiescedAt = event.at;

@@ -80,7 +80,7 @@ function deployOf(workers: Worker[], unprobed: DeploysQuery['unprobed']): Deploy
     startedAt: ascending(drains.map((it) => it.startedAt))[0],
     deadlineAt: ascending(drains.map((it) => it.deadlineAt)).at(-1),
     quiescedAt: draining > 0 ? undefined : ascending(drains.map((it) => it.quiescedAt)).at(-1),
-    unknownCount: sum(drains, (it) => it.unknownCount),
+    unknownCount: sum(gone, ({ drain, unknownAtLoss = 0 }) => (drain?.unknownCount ?? 0) + unknownAtLoss),
     staleRejections: sum(gone, (it) => it.staleRejections),
     drains: drains.length,
     draining,

@@ -62,6 +62,12 @@ describe('deploys', () => {
     expect(report(s, { from: s.now + 1 })).toEqual([]);
   });
 
+  it('count the calls of a worker that was killed with no drain', () => {
+    const s = new Scenario();
+    s.lose(s.intend(s.running()));
+    expect(report(s)).toMatchObject([{ drains: 0, lost: 1, unknownCount: 1 }]);
+  });
+
   it('never lets a window hide a drain that is under way, or how it then ends', () => {
     const s = new Scenario();
     const call = s.intend(s.running());
