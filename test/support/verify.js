@@ -1,5 +1,5 @@
 import { describeBreach, verifyEvents } from '#drill/checker';
-import { History, isEsdb, openEventLog } from '#event-log';
+import { History, isEsdb, openEventLog, revisionOf } from '#event-log';
 
 // jest refuses an `import()` between concurrent tests, which is when `openEventLog` would make it.
 const { EsdbLog } = process.env.HANDBACK_TEST_ESDB
@@ -27,10 +27,7 @@ export async function verifyPool(pool, events) {
 }
 
 async function* eventsIn(log, pool) {
-  for await (const { from, events } of new History(log, pool).read(0)) {
-    for (const [index, line] of events.entries()) {
-      const event = JSON.parse(line);
-      yield { ...event, revision: event.kept ?? from + index };
-    }
+  for await (const page of new History(log, pool).read(0)) {
+    for (const [index, line] of page.events.entries()) yield { ...JSON.parse(line), revision: revisionOf(page, index) };
   }
 }

@@ -1,5 +1,5 @@
 import { decodeEvent, Sieve, type Pool } from '#domain';
-import { BlobStore, type Cut, type Page } from '#event-log';
+import { BlobStore, revisionOf, type Cut, type Page } from '#event-log';
 import { backoffMs, sleep } from '#runtime';
 import type { PoolCopy } from './pool-copy.js';
 import type { Environment } from './settings.js';
@@ -62,12 +62,11 @@ export class Retention {
     const [unused, used] = [new Set<string>(), new Set<string>()];
     const old = this.read(last, 0);
     const kept = async function* (): AsyncGenerator<[number, string]> {
-      for await (const { from, events } of old) {
-        for (const [index, line] of events.entries()) {
-          const event = decodeEvent(line);
-          const revision = event.kept ?? from + index;
+      for await (const page of old) {
+        for (const [index, line] of page.events.entries()) {
+          const revision = revisionOf(page, index);
           if (revision >= before) return;
-          const stays = sieve.keeps(event);
+          const stays = sieve.keeps(decodeEvent(line));
           for (const id of blobsIn(line)) (stays ? used : unused).add(id);
           if (stays) yield [revision, line];
         }

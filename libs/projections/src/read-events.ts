@@ -1,16 +1,15 @@
 import { decodeEvent, type StoredEvent } from '#domain';
-import type { History, Page } from '#event-log';
+import { revisionOf, type History, type Page } from '#event-log';
 
 export type EventAt = StoredEvent & { revision: number };
 
 /** Reading past this many events that are not wanted costs about as much as another read. */
 const LONGEST_GAP = 32;
 
-export const eventsOf = ({ from, events }: Page): EventAt[] =>
-  events.map((line, index) => {
-    const event = decodeEvent(line);
-    return { revision: event.kept ?? from + index, ...event };
-  });
+const eventAt = (revision: number, line: string): EventAt => ({ revision, ...decodeEvent(line) });
+
+export const eventsOf = (page: Page): EventAt[] =>
+  page.events.map((line, index) => eventAt(revisionOf(page, index), line));
 
 /** The events at these ascending revisions. Any that the log does not have are left out. */
 export async function readEvents(history: History, revisions: readonly number[]): Promise<EventAt[]> {
@@ -30,10 +29,11 @@ export async function readEventsUpTo(
   let bytes = 0;
   for (const { first, last } of stretchesOf(revisions)) {
     for await (const page of history.readAfter(cut, first, last - first + 1)) {
-      for (const [index, event] of eventsOf(page).entries()) {
-        if (event.revision > last || !wanted.has(event.revision)) continue;
-        events.push(event);
-        bytes += Buffer.byteLength(page.events[index]!);
+      for (const [index, line] of page.events.entries()) {
+        const revision = revisionOf(page, index);
+        if (revision > last || !wanted.has(revision)) continue;
+        events.push(eventAt(revision, line));
+        bytes += Buffer.byteLength(line);
         if (bytes >= maxBytes) return { events, isFull: true };
       }
     }

@@ -1,6 +1,6 @@
 import { decodeEvent, type Archive, type Effect, type Run, type Worker } from '#domain';
 import type { Position, ReadModel } from '#engine';
-import { endOf, type Page } from '#event-log';
+import { endOf, revisionOf, type Page } from '#event-log';
 import { BatchWriter } from './batch-writer.js';
 import { Batch } from './batch.js';
 import { createDatabase, IN_MEMORY, openDatabase, type Database } from './database.js';
@@ -52,7 +52,7 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
       for (let index = length - from; index < events.length; index++) {
         const line = events[index]!;
         const event = decodeEvent(line);
-        batch.fold(event, line, event.kept ?? from + index);
+        batch.fold(event, line, revisionOf(page, index));
         lastEventId = event.id;
       }
       if (endOf(page) > length) writer.write(batch, { length: endOf(page), lastEventId });

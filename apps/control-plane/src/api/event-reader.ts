@@ -106,9 +106,13 @@ export class EventReader {
       if (after >= length) {
         throw invalid(`after is past the log's last revision, ${length - 1}. If the pool was restored, start again.`);
       }
-      if (waitMs > 0 && page.items.length === 0) ({ page, length } = await news.promise.then(() => this.events(query)));
-      const { items, next } = page;
-      return { items, next: next ?? String(Math.max(length - 1, items.at(-1)?.revision ?? after)) };
+      // A page of the log is parsed each time that its items are asked for.
+      let { items } = page;
+      if (waitMs > 0 && items.length === 0) {
+        ({ page, length } = await news.promise.then(() => this.events(query)));
+        items = page.items;
+      }
+      return { items, next: page.next ?? String(Math.max(length - 1, items.at(-1)?.revision ?? after)) };
     } finally {
       listening.unsubscribe();
       cancelTimer();
