@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { connect } from 'node:http2';
+import { createConnection } from 'node:net';
 import { join } from 'node:path';
 import { Client } from 'handback/client';
 import { Worker } from 'handback/worker';
@@ -123,6 +124,41 @@ it('refuses a large gRPC message that has no token at its first bytes, so that i
   const [headers] = await once(request, 'response');
   session.destroy();
   expect(headers['handback-code']).toBe('UNAUTHENTICATED');
+});
+
+describe('a large HTTP body takes no room', () => {
+  /** Sends the start of a body of 16 MiB, with `early` bytes of it before the answer. */
+  async function begin(line, headers, early) {
+    const socket = createConnection(Number(new URL(plane.url).port), '127.0.0.1');
+    const head = Object.entries({ host: 'localhost', 'content-length': 16 * 2 ** 20, ...headers });
+    socket.write(`${line} HTTP/1.1\r\n${head.map((it) => `${it.join(': ')}\r\n`).join('')}\r\n${' '.repeat(early)}`);
+    const [answer] = await once(socket, 'data');
+    await new Promise((resolve) => socket.write(' '.repeat(100), resolve));
+    return { status: Number(String(answer).split(' ')[1]), socket };
+  }
+
+  it.each([
+    [403, 'POST /v1/pools/default/effects/k/outcome', 'reader'],
+    [403, 'POST /v1/pools/default/runs', 'outsider'],
+    [403, 'POST /gateway/shop/orders', 'tool'],
+    [404, 'POST /nowhere', 'reader'],
+  ])('if it will get %i, as with %s from the %s', async (status, line, name) => {
+    const { socket, ...answer } = await begin(line, bearer(name), 100);
+    socket.destroy();
+    expect(answer).toEqual({ status });
+  });
+
+  it.each([
+    ['GET /healthz', {}],
+    ['GET /v1/pools/default/runs', bearer('reader')],
+  ])('if it comes after the answer, as with %s', async (line, headers) => {
+    const senders = [await begin(line, headers, 0), await begin(line, headers, 0)];
+    await get('/healthz');
+    const large = { runId: 'nobody', name: 'go', value: 'x'.repeat(100_000) };
+    const code = await codeOf(as('submitter', 'unmade')('SendSignal', large));
+    for (const { socket } of senders) socket.destroy();
+    expect(code).toBe('RUN_NOT_FOUND');
+  });
 });
 
 it('creates no pool for a call that it refuses', async () => {

@@ -5,7 +5,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { DEFAULT_POOL, POOL_HEADER, type wire } from '#protocol';
 import { callerOf } from '../access/http-access.js';
 import { Dispatcher } from '../calls/dispatcher.js';
-import { Operations } from '../calls/operations.js';
+import { Operations, type Served } from '../calls/operations.js';
 import { sendProblem } from '../http/adapter.js';
 import { Pools } from '../pools/pools.js';
 import { invalid } from '../validation/shape.js';
@@ -27,15 +27,20 @@ export class GatewayRoute implements OnApplicationBootstrap {
   onApplicationBootstrap(): void {
     const fastify = this.host.httpAdapter.getInstance<FastifyInstance>();
     const method = METHODS.filter((it) => fastify.supportedMethods.includes(it));
+    const served = this.operations.get('CallProvider');
     for (const url of ['/gateway/:provider', '/gateway/:provider/*']) {
-      fastify.route({ method, url, handler: (request, reply) => this.serve(request as Request, reply) });
+      fastify.route({
+        method,
+        url,
+        config: { served },
+        handler: (request, reply) => this.serve(served, request as Request, reply),
+      });
     }
   }
 
-  private async serve(request: Request, reply: FastifyReply): Promise<FastifyReply> {
+  private async serve(served: Served, request: Request, reply: FastifyReply): Promise<FastifyReply> {
     const caller = callerOf(request);
     reply.raw.once('close', () => caller.hangUp());
-    const served = this.operations.get('CallProvider');
     const ask = (pool: string) => this.dispatcher.route(pool, served, () => callOf(request), caller);
     const [first, ...others] = this.poolsFor(request);
     let answer = await ask(first!);

@@ -10,6 +10,13 @@ import { parseRequest } from '../calls/parse-request.js';
 import { invalid, isObject, quoted, type Field } from '../validation/shape.js';
 import { sendProblem } from './adapter.js';
 
+declare module 'fastify' {
+  interface FastifyContextConfig {
+    /** The operation that a route leads to. */
+    served?: Served;
+  }
+}
+
 type Request = FastifyRequest<{
   Params: { pool: string } & Record<string, string>;
   Querystring: Record<string, unknown>;
@@ -34,7 +41,12 @@ export class HttpRoutes implements OnApplicationBootstrap {
     const fastify = this.host.httpAdapter.getInstance<FastifyInstance>();
     for (const served of this.operations.all) {
       const { verb, url } = routeOf(served.method);
-      fastify.route({ method: verb, url, handler: (request, reply) => this.serve(served, request as Request, reply) });
+      fastify.route({
+        method: verb,
+        url,
+        config: { served },
+        handler: (request, reply) => this.serve(served, request as Request, reply),
+      });
     }
   }
 

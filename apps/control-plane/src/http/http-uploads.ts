@@ -1,16 +1,14 @@
 import { Transform, type Readable } from 'node:stream';
-import { Injectable } from '@nestjs/common';
+import { Injectable, NotFoundException } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
-import { MAX_REQUEST_BYTES, ROUTES, type Method } from '#protocol';
+import type { FastifyInstance, FastifyReply } from 'fastify';
+import { MAX_REQUEST_BYTES, type Method } from '#protocol';
+import { callerOf } from '../access/http-access.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { isReport, SMALL_UPLOAD_BYTES, tooManyUploads, Uploads, type Upload } from '../calls/uploads.js';
 import { sendProblem } from './adapter.js';
-import { routeOf } from './http-routes.js';
 
-const REPORT_URLS = new Set((Object.keys(ROUTES) as Method[]).filter(isReport).map((method) => routeOf(method).url));
-
-/** Reads a large body only when there is room for it. It keeps the room until it is answered. */
+/** Reads a large body only from a caller who may make the call, and when there is room for it. It keeps the room until it is answered. */
 @Injectable()
 export class HttpUploads {
   constructor(
@@ -23,11 +21,25 @@ export class HttpUploads {
       const bytes = Number(length);
       // Fastify refuses one that is too large without reading it.
       const isLarge = bytes > SMALL_UPLOAD_BYTES && bytes <= MAX_REQUEST_BYTES;
-      done(null, isChunked || isLarge ? this.metered(request, reply, body, bytes) : body);
+      if (!isChunked && !isLarge) return done(null, body);
+      // Fastify would read all of it before it said so.
+      if (request.is404) return done(new NotFoundException());
+      const { served } = request.routeOptions.config;
+      // The other routes take only GET, whose body is never read.
+      if (!served) return done(null, body);
+      try {
+        const caller = callerOf(request);
+        const { pool } = request.params as { pool?: string };
+        if (pool !== undefined) caller.mustHavePool(pool);
+        caller.who.grant(served);
+      } catch (error) {
+        return this.refuse(reply, served.method, error);
+      }
+      done(null, this.metered(reply, body, bytes, served.method));
     });
   }
 
-  private metered(request: FastifyRequest, reply: FastifyReply, body: Readable, declaredBytes: number): Readable {
+  private metered(reply: FastifyReply, body: Readable, declaredBytes: number, method: Method): Readable {
     let upload: Upload | undefined;
     let bytes = 0;
     const meter = new Transform({
@@ -35,22 +47,29 @@ export class HttpUploads {
         bytes += chunk.length;
         upload?.noteProgress();
         if (upload || Math.max(bytes, declaredBytes) <= SMALL_UPLOAD_BYTES) return next(null, chunk);
-        upload = this.uploads.admit(declaredBytes || MAX_REQUEST_BYTES, !REPORT_URLS.has(request.routeOptions.url!), {
+        upload = this.uploads.admit(declaredBytes || MAX_REQUEST_BYTES, !isReport(method), {
           onTurn: () => process.nextTick(next, null, chunk),
-          onStall: () => request.raw.destroy(),
+          onStall: () => reply.request.raw.destroy(),
         });
-        if (upload) return;
-        // The rest is thrown away as it comes. To hang up would keep the answer from a client that is still sending.
-        body.unpipe(meter).resume();
-        const { problem } = this.dispatcher.failure(undefined, tooManyUploads());
-        sendProblem(reply.header('handback-code', problem.code), problem);
+        if (!upload) this.refuse(reply, method, tooManyUploads());
       },
       flush: (next) => {
         upload?.noteArrival();
         next();
       },
     });
-    reply.raw.once('close', () => upload?.end());
+    reply.raw.once('close', () => {
+      upload?.end();
+      // An answer can come before the body does. The rest is then thrown away as it comes: nothing would give back its
+      // room, and to hang up would keep the answer from a client that is still sending.
+      body.unpipe(meter).resume();
+    });
     return body.pipe(meter);
+  }
+
+  private refuse(reply: FastifyReply, method: Method, error: unknown): void {
+    const { problem } = this.dispatcher.failure(method, error);
+    // At the gateway, the header tells our own refusals from the provider's.
+    sendProblem(reply.header('handback-code', problem.code), problem);
   }
 }
