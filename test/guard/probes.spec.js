@@ -3,12 +3,15 @@ import Database from 'better-sqlite3';
 import { Guard, sqliteRecords } from 'handback/guard';
 import { startControlPlane } from '../support/control-plane.js';
 import { runHandback, waitUntil } from '../support/processes.js';
+import { startReceiver } from '../telemetry/receiver.js';
 import { playWorker } from './attempts.js';
 import { listen } from './frameworks.js';
 
-let plane, tool, yesMan, wirings, wiring;
+let plane, receiver, tool, yesMan, wirings, wiring;
 let handled = 0;
 const requests = [];
+const held = [];
+let stoppedWorker;
 
 beforeAll(async () => {
   tool = await listen(
@@ -23,7 +26,9 @@ beforeAll(async () => {
     guard: '/refunds',
     headers: { authorization: 'Bearer tool-secret' },
   };
-  plane = await startControlPlane({ config: { providers: { billing } } });
+  receiver = await startReceiver();
+  const webhook = { url: receiver.url, secret: btoa('s'.repeat(32)), intervalMs: 50 };
+  plane = await startControlPlane({ config: { providers: { billing }, webhook } });
   const guardFor = (url) => new Guard({ url, records: sqliteRecords(new Database(':memory:')) }).express;
   wirings = {
     right: guardFor(plane.url),
@@ -31,6 +36,7 @@ beforeAll(async () => {
     noGuard: (_, response) => response.end('ok'),
     down: (request) => request.socket.destroy(),
     hung() {},
+    held: (_, response) => held.push(response),
   };
 });
 beforeEach(() => {
@@ -47,6 +53,9 @@ const checked = (worker) =>
     const record = await recordOf(worker);
     return record.probes[0].result !== 'pending' && record;
   });
+
+const toldOf = ({ runId }) =>
+  receiver.requests.flatMap(({ body }) => JSON.parse(body).data.items).filter((item) => item.runId === runId);
 
 /** A worker that holds one claim, whose effect is over. */
 async function workerWithClaim() {
@@ -96,6 +105,18 @@ it.each(['wrongCheck', 'noGuard'])('raises the alarm for a miswired tool: %s', a
   );
 });
 
+it('tells the webhook of an accepted token, though its worker had stopped by then', async () => {
+  wiring = 'held';
+  stoppedWorker = await workerWithClaim();
+  await plane.api('POST', `/workers/${stoppedWorker.workerId}/drain`, { deadlineMs: 0 });
+  await plane.api('POST', `/workers/${stoppedWorker.workerId}/stop`);
+  (await waitUntil('the probe to arrive', () => held.pop())).end('ok');
+  await waitUntil('the webhook', () => toldOf(stoppedWorker).length);
+  expect(toldOf(stoppedWorker)).toMatchObject([
+    { reason: 'fence-accepted', detail: expect.stringContaining('billing') },
+  ]);
+});
+
 it('says that a tool could not be reached', async () => {
   wiring = 'down';
   const { code, stdout } = await drain(await workerWithClaim(), '--json');
@@ -115,7 +136,7 @@ it('presents the last 16 tokens of a drain, or the latest of an idle worker, or 
   expect((await recordOf(unused)).probes).toEqual([]);
 });
 
-it('probes after a restart what it had not recorded, and nothing else', async () => {
+it('probes after a restart what it had not recorded, and nothing else, and tells the webhook again', async () => {
   wiring = 'hung';
   const worker = await workerWithClaim();
   await plane.api('POST', `/workers/${worker.workerId}/drain`, { deadlineMs: 0 });
@@ -127,4 +148,9 @@ it('probes after a restart what it had not recorded, and nothing else', async ()
   await plane.start();
   expect((await checked(worker)).probes).toMatchObject([{ result: 'refused' }, { result: 'refused' }]);
   expect(new Set(requests.map(({ headers }) => headers['idempotency-key']))).toEqual(new Set([worker.key]));
+  const [before, after] = await waitUntil(
+    'the webhook',
+    () => toldOf(stoppedWorker).length > 1 && toldOf(stoppedWorker),
+  );
+  expect(after).toEqual(before);
 });

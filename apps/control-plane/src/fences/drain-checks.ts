@@ -16,6 +16,7 @@ import { Log } from '../observability/log.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
 import { Setup } from '../setup.js';
 import { fencedTools, type FencedTool } from './fenced-tools.js';
+import { recentDrains } from './recent-drains.js';
 
 const TRIES = 3;
 const PAUSE_MS = 500;
@@ -69,18 +70,10 @@ export class DrainChecks {
     });
     // What an earlier writer left undone, one at a time: there may be many, if a tool has just been added.
     void keepTrying(async () => {
-      for await (const { id } of this.uncheckedDrains(writer)) await check(id);
+      for await (const worker of recentDrains(writer, PROBE_WITHIN_MS)) {
+        if (this.unprobed(worker).length > 0) await check(worker.id);
+      }
     });
-  }
-
-  private async *uncheckedDrains(writer: PoolWriter): AsyncGenerator<Worker> {
-    const { readModel } = await writer.projections();
-    for (let after: string | undefined; ;) {
-      const { items, next } = await readModel.drains({ after });
-      yield* items.filter((worker) => this.unprobed(worker).length > 0);
-      if (!next || items.some(({ drain }) => runtime.now() - drain.startedAt > PROBE_WITHIN_MS)) return;
-      after = next;
-    }
   }
 
   private async check(writer: PoolWriter, workerId: string): Promise<void> {

@@ -6,7 +6,7 @@ import { EffectDto, IsToken } from '../api/common.dto.js';
 import { Operation, type Call } from '../calls/operation.js';
 import { IsFlag, IsInteger, MAX_UINT32 } from '../validation/fields.js';
 
-export class AdmitAttemptDto extends EffectDto implements RequestOf<'AdmitAttempt'> {
+class AdmitAttemptDto extends EffectDto implements RequestOf<'AdmitAttempt'> {
   @IsToken() token!: number;
   @IsInteger(1, MAX_UINT32) attempt!: number;
   @IsOptional() @IsFlag() probe?: boolean;

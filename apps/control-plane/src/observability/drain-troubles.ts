@@ -1,7 +1,8 @@
 import type { Recorded, Worker } from '#domain';
+import { recentDrains } from '../fences/recent-drains.js';
 import type { PoolWriter } from '../pools/pools.js';
 
-export type Trouble = 'deadline-missed' | 'lost-while-draining' | 'fence-accepted';
+type Trouble = 'deadline-missed' | 'lost-while-draining' | 'fence-accepted';
 
 /** A new writer reads the drains that began this long ago, at the least. */
 const LOOK_BACK_MS = 3_600_000;
@@ -36,13 +37,7 @@ export class DrainTroubles {
   }
 
   private async recall(): Promise<void> {
-    const { readModel } = await this.writer.projections();
-    for (let after: string | undefined; ;) {
-      const { items, next } = await readModel.drains({ after });
-      for (const worker of items) this.noteWorker(worker);
-      if (!next || items.some(({ drain }) => Date.now() - drain.startedAt > LOOK_BACK_MS)) return;
-      after = next;
-    }
+    for await (const worker of recentDrains(this.writer, LOOK_BACK_MS)) this.noteWorker(worker);
   }
 
   private noteWorker({ drain, lost, stoppedAt }: Worker): void {
