@@ -45,7 +45,8 @@ test.each([
   ['a', { 'a:b': {} }, /An id in encryption\.keys/],
   ['b', {}, /current must be one of: none/],
 ])('a bad key is named, and never quoted: %s %j', async (current, keys, message) => {
-  const error = await readKeyring({ current, keys: new Map(Object.entries(keys)) }, '.').catch((it) => it);
+  const read = async () => readKeyring({ current, keys: new Map(Object.entries(keys)) }, '.');
+  const error = await read().catch((it) => it);
   expect(error.message).toMatch(message);
   expect(error.message).not.toMatch(/pasted-secret/);
 });

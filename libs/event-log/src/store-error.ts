@@ -1,4 +1,4 @@
-export type StoreProblem =
+type StoreProblem =
   | 'DATA_DIR_IN_USE'
   | 'DATA_DIR_UNUSABLE'
   | 'STORE_ADDRESS_INVALID'

@@ -1,4 +1,4 @@
-export type { Answer, Lookup, Question } from './lookup.js';
+export type { Answer, Lookup } from './lookup.js';
 export * from './provider-limits.js';
 export * from './reconciler.js';
 export type { AssignedQuestion } from './worker-lookups.js';

@@ -37,7 +37,7 @@ import { inconclusive, questionAbout, type Answer, type Lookup, type Question } 
 import type { ProviderLimits } from './provider-limits.js';
 import { WorkerLookups, type AssignedQuestion } from './worker-lookups.js';
 
-export interface ReconcilerOptions extends Pick<Environment, 'runtime' | 'logger'> {
+interface ReconcilerOptions extends Pick<Environment, 'runtime' | 'logger'> {
   limits: ProviderLimits;
   /** The control plane's own lookups, by effect type. They come before any worker's, and may name whom they call. */
   lookups: ReadonlyMap<string, Lookup & { provider?: string }>;

@@ -1,16 +1,14 @@
 import { IsOptional } from 'class-validator';
 import { POOL_NAME } from '#protocol';
-import { IsListOf, IsText, Satisfies } from '../validation/fields.js';
+import { SecretSourceDto } from '../config/secret-source.js';
+import { IsListOf, Satisfies } from '../validation/fields.js';
 import { EVERY_POOL } from './actor.js';
 import { ROLES, type Role } from './permissions.js';
 
 const listOf = (test: (item: unknown) => boolean) => (it: unknown) =>
   Array.isArray(it) && it.length > 0 && it.every(test);
 
-/** Where an access token is to be found. It has one of its fields. */
-export class AccessTokenDto {
-  @IsOptional() @IsText(1) env?: string;
-  @IsOptional() @IsText(1) file?: string;
+export class AccessTokenDto extends SecretSourceDto {
   @IsOptional()
   @Satisfies('64 hexadecimal digits', (it) => typeof it === 'string' && /^[\da-f]{64}$/i.test(it), {})
   sha256?: string;

@@ -1,7 +1,6 @@
 import { hash } from 'node:crypto';
-import { readFileSync } from 'node:fs';
-import { dirname, resolve } from 'node:path';
-import { ACCESS_TOKEN, ACCESS_TOKEN_RULE, ACTOR_NAME, ACTOR_NAME_RULE, toFailure } from '#protocol';
+import { ACCESS_TOKEN, ACCESS_TOKEN_RULE, ACTOR_NAME, ACTOR_NAME_RULE } from '#protocol';
+import { readSecret } from '../config/secret-source.js';
 import { quoted } from '../validation/shape.js';
 import { Actor } from './actor.js';
 import type { AccessTokenDto, ActorDto } from './actors.dto.js';
@@ -9,7 +8,7 @@ import type { AccessTokenDto, ActorDto } from './actors.dto.js';
 export const digestOfSecret = (secret: string): string => hash('sha256', secret);
 
 /** The config file's actors, by the SHA-256 of each of their access tokens. No token is kept. */
-export function readActors(declared: Map<string, ActorDto>, configPath = '.'): Map<string, Actor> {
+export function readActors(declared: Map<string, ActorDto>, folder: string): Map<string, Actor> {
   const byDigest = new Map<string, Actor>();
   for (const [name, { roles, pools, accessTokens }] of declared) {
     if (!ACTOR_NAME.test(name)) throw new Error(`${quoted(name)} is not an actor's name. Use ${ACTOR_NAME_RULE}.`);
@@ -18,7 +17,7 @@ export function readActors(declared: Map<string, ActorDto>, configPath = '.'): M
     const actor = new Actor(name, roles, pools);
     for (const [index, source] of accessTokens.entries()) {
       const where = `actors.${name}.accessTokens[${index}]`;
-      const digest = digestFrom(source, where, dirname(configPath));
+      const digest = digestFrom(source, where, folder);
       const other = byDigest.get(digest) ?? actor;
       if (other !== actor) throw new Error(`${where} is also a token of actors.${other.name}. Give each its own.`);
       byDigest.set(digest, actor);
@@ -27,22 +26,11 @@ export function readActors(declared: Map<string, ActorDto>, configPath = '.'): M
   return byDigest;
 }
 
-/** A token may have been pasted in place of a variable's name or a path, so messages repeat neither. */
 function digestFrom({ env, file, sha256 }: AccessTokenDto, where: string, folder: string): string {
   if ([env, file, sha256].filter((it) => it !== undefined).length !== 1)
     throw new Error(`${where} must have exactly one of env, file and sha256.`);
   if (sha256 !== undefined) return sha256.toLowerCase();
-  const token = (env === undefined ? readTokenFile(resolve(folder, file!), where) : process.env[env])?.trim();
-  if (!token && env !== undefined)
-    throw new Error(`${where}.env names an environment variable that is not set. Set it.`);
-  if (token && ACCESS_TOKEN.test(token)) return digestOfSecret(token);
+  const token = readSecret({ env, file }, folder, where);
+  if (ACCESS_TOKEN.test(token)) return digestOfSecret(token);
   throw new Error(`${where} must be ${ACCESS_TOKEN_RULE}. Make one with "handback access-token".`);
-}
-
-function readTokenFile(path: string, where: string): string {
-  try {
-    return readFileSync(path, 'utf8');
-  } catch (error) {
-    throw new Error(`${where}.file cannot be read (${toFailure(error).code}). Check its path and its permissions.`);
-  }
 }

@@ -32,10 +32,11 @@ export async function readConfig(path: string | undefined): Promise<Config> {
     const { providers, actors, webhook, encryption, ...settings } = new Shape(ConfigDto).read(parseYaml(text));
     for (const [name, it] of providers) it.headers = resolveHeaders(it.headers, `providers.${name}.headers`);
     checkGuards(providers);
+    const folder = dirname(path ?? '');
     return {
       settings,
-      keyring: await readKeyring(encryption, dirname(path ?? '')),
-      actors: readActors(actors, path),
+      keyring: readKeyring(encryption, folder),
+      actors: readActors(actors, folder),
       providers,
       lookups: lookupsOf(providers),
       webhook: webhook && resolveWebhook(webhook),

@@ -4,6 +4,7 @@ import type { RequestOf } from '#protocol';
 import { EffectDto, IsToken } from '../api/common.dto.js';
 import {
   IsFailure,
+  IsHeaders,
   IsInteger,
   IsName,
   IsOneOf,
@@ -12,7 +13,6 @@ import {
   MAX_UINT32,
   Satisfies,
 } from '../validation/fields.js';
-import { isObject } from '../validation/shape.js';
 
 const MAX_URL_LENGTH = 16_384;
 
@@ -23,8 +23,6 @@ const IsUrl = () =>
     (it) => isString(it) && it.length <= MAX_URL_LENGTH,
     {},
   );
-const IsHeaders = () =>
-  Satisfies('an object of strings', (it) => isObject(it) && Object.values(it).every(isString), {});
 const IsBase64 = () => Satisfies('base64', (it) => isString(it) && !/[^A-Za-z0-9+/=]/.test(it), {});
 
 export class CallProviderDto implements RequestOf<'CallProvider'> {
