@@ -1,32 +1,11 @@
 import { createReadStream } from 'node:fs';
-import { setImmediate } from 'node:timers/promises';
 import { Option } from 'commander';
 import { asEvent, UnusableEvent, type EventAt } from '#forensics';
 import type { ApiOptions } from './api-options.js';
 import { Api } from './api.js';
+import { pagesOfEvents } from './event-pages.js';
 import { CliError } from './exit.js';
 import { notBlank } from './parse.js';
-
-const PAGE_SIZE = 2500;
-
-/** A pool's events, each with its revision, a page at a time. */
-export async function* pagesOfEvents(api: Api): AsyncGenerator<unknown[]> {
-  const ask = (after?: string) => api.call('ListEvents', { after, limit: PAGE_SIZE });
-  for (let asked = ask(), ahead: { after: string; asked: typeof asked } | undefined; ;) {
-    const { items, next } = await asked;
-    if (next === undefined) {
-      yield items;
-      return;
-    }
-    asked = ahead?.after === next ? ahead.asked : ask(next);
-    // A cursor is a revision, so the one after the next can be guessed, and the server works while we do.
-    const after = String(Number(next) + PAGE_SIZE);
-    ahead = { after, asked: ask(after) };
-    for (const pending of [asked, ahead.asked]) pending.catch(() => {});
-    await setImmediate();
-    yield items;
-  }
-}
 
 /** So that a mistyped pool does not pass for one in which nothing went wrong. */
 export const noEventsIn = (pool: string): CliError =>

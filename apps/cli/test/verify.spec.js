@@ -8,7 +8,6 @@ import { verifyStore } from '../../../test/support/verify.js';
 import { failure, usePool } from './helpers.js';
 
 /** More than a page. */
-/** More than a page. */
 const RUNS = 2510;
 const AWKWARD = 'é\u2028\u001b[2J';
 
@@ -50,6 +49,8 @@ describe('handback export', () => {
     const folder = tempDir();
     expect(await pool.cli(['export', '--pool', 'typo', '--file', join(folder, 'x')])).toEqual(failure(1, 'NO_EVENTS'));
     expect(await pool.cli(['export', '--file', join(folder, 'no', 'x')])).toEqual(failure(1, 'FILE_UNWRITABLE'));
+    const noToken = ['--access-token-file', join(folder, 'token'), '--file', join(folder, 'x')];
+    expect(await pool.cli(['export', ...noToken])).toEqual(failure(1, 'INVALID_OPTION', 'access token file'));
     expect(readdirSync(folder)).toEqual([]);
   });
 });

@@ -4,7 +4,8 @@ import { pipeline } from 'node:stream/promises';
 import { Option, type Command } from 'commander';
 import { apiCommand, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
-import { noEventsIn, pagesOfEvents } from '../event-source.js';
+import { pagesOfEvents } from '../event-pages.js';
+import { noEventsIn } from '../event-source.js';
 import { CliError } from '../exit.js';
 import { examples } from '../help.js';
 import { print, printJson } from '../output.js';
@@ -26,9 +27,10 @@ export function exportEvents(program: Command): void {
 
 async function run(options: Options): Promise<void> {
   const { file = '-', pool } = options;
+  const api = new Api(options);
   let events = 0;
   async function* text() {
-    for await (const page of pagesOfEvents(new Api(options))) {
+    for await (const page of pagesOfEvents(api)) {
       events += page.length;
       if (events === 0) throw noEventsIn(pool);
       // The escapes that `clean` writes are JSON's own, so the value is unchanged.

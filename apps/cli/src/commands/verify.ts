@@ -2,15 +2,8 @@ import type { Command } from 'commander';
 import { Checker, describeBreach, NotAnEvent, PROMISES, type Verdict } from '#drill/checker';
 import { apiCommand, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
-import {
-  badLine,
-  fileOption,
-  nameOfFile,
-  noEventsIn,
-  noEventsInFile,
-  pagesOfEvents,
-  readExport,
-} from '../event-source.js';
+import { pagesOfEvents } from '../event-pages.js';
+import { badLine, fileOption, nameOfFile, noEventsIn, noEventsInFile, readExport } from '../event-source.js';
 import { CliError, EXIT } from '../exit.js';
 import { examples } from '../help.js';
 import { fields, indented, print, printJson } from '../output.js';
@@ -42,13 +35,16 @@ async function run(options: Options): Promise<void> {
 
 async function verifyPool(options: Options): Promise<Verdict> {
   const checker = new Checker();
-  try {
-    for await (const page of pagesOfEvents(new Api(options))) if (page.some((event) => checker.check(event))) break;
-  } catch (error) {
-    if (!(error instanceof NotAnEvent)) throw error;
-    const which = `Revision ${checker.verdict().events} of pool ${options.pool}`;
-    throw new CliError('INVALID_EVENT', `${which} cannot be checked: ${error.message}. Upgrade this command.`);
-  }
+  const check = (event: { revision: number }) => {
+    try {
+      return checker.check(event);
+    } catch (error) {
+      if (!(error instanceof NotAnEvent)) throw error;
+      const which = `Revision ${event.revision} of pool ${options.pool}`;
+      throw new CliError('INVALID_EVENT', `${which} cannot be checked: ${error.message}. Upgrade this command.`);
+    }
+  };
+  for await (const page of pagesOfEvents(new Api(options))) if (page.some(check)) break;
   if (checker.verdict().events === 0) throw noEventsIn(options.pool);
   return checker.verdict();
 }
