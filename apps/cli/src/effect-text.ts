@@ -4,15 +4,14 @@ import { commandLine, type ApiOptions } from './api-options.js';
 /** Empty, so that a command pasted unread is refused. */
 export const REASON = "--reason ''";
 
-/** A run that reads a missing result fails, and the verdict cannot be given again. */
-const RESULT_HINT = "If the run uses the call's answer, add it as --result JSON. Without that, the run gets undefined.";
+export const RESULT_HINT = 'Give --result the JSON that perform would have returned, or null if the run ignores it.';
 
 /** A command to paste for each way to resolve an UNKNOWN effect. */
 export function verdicts(options: ApiOptions, { key, attempt }: { key: string; attempt: number }) {
   const resolve = (verdict: string) =>
     commandLine(options, 'resolve', key, `--attempt ${attempt} --verdict ${verdict} ${REASON}`);
   return {
-    'if it happened': [resolve('succeeded'), RESULT_HINT],
+    'if it happened': [resolve("succeeded --result ''"), RESULT_HINT],
     'to send again': resolve('retry'),
     'to give up': resolve('failed'),
   };

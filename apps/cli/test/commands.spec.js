@@ -235,7 +235,9 @@ describe('unknown', () => {
     expect(await cli(retry)).toEqual(failure(2, 'USAGE', 'attempt 2.*--attempt'));
 
     const receipt = ['--result', '{"id":7}', '--provider-id', 're_7', '--operator', 'ann'];
-    await json(['resolve', key, '--verdict', 'succeeded', '--attempt', '2', '--reason', 'There', ...receipt]);
+    const succeeded = ['resolve', key, '--verdict', 'succeeded', '--attempt', '2', '--reason', 'There'];
+    expect(await cli(succeeded)).toEqual(failure(2, 'USAGE', '--result.*or null'));
+    await json([...succeeded, ...receipt]);
     const effect = await api('GET', `/effects/${key}`);
     expect(effect).toMatchObject({ state: 'SUCCEEDED', result: { id: 7 }, providerId: 're_7' });
     expect(effect.evidence.at(-1).operator).toBe('ann');

@@ -175,9 +175,15 @@ describeWith('chromium', 'the console', () => {
     await sees(page.getByRole('alert'), 'The result is not JSON');
     expect((await scene.api('GET', `/effects/${key}`)).state).toBe('UNKNOWN');
 
-    for (const press of ['Shift+Tab', 'Shift+Tab', 'Shift+Tab', 'End', '}']) await page.keyboard.press(press);
-    await tabTo(/^Resolve$/);
-    await page.keyboard.press('Enter');
+    async function resolveWith(result) {
+      for (const press of ['Shift+Tab', 'Shift+Tab', 'Shift+Tab', 'ControlOrMeta+A']) await page.keyboard.press(press);
+      await page.keyboard.insertText(result);
+      await tabTo(/^Resolve$/);
+      await page.keyboard.press('Enter');
+    }
+    await resolveWith('{"id": 12345678901234567890}');
+    await sees(page.getByRole('alert'), 'would be rounded');
+    await resolveWith('{"id": 7}');
     await named('region', 'refund of order-1').waitFor({ state: 'detached' });
     const effect = await scene.api('GET', `/effects/${key}`);
     expect(effect).toMatchObject({ state: 'SUCCEEDED', providerId: 're_7', result: { id: 7 } });

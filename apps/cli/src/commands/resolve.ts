@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { apiCommand, operatorOf, operatorOption, reasonOption, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
+import { RESULT_HINT } from '../effect-text.js';
 import { usageError } from '../exit.js';
 import { examples, section } from '../help.js';
 import { print, printJson } from '../output.js';
@@ -26,7 +27,7 @@ export function resolve(program: Command): void {
     .addOption(new Option('--verdict <verdict>', VERDICTS.join(', ')).argParser(oneOf(VERDICTS)).makeOptionMandatory())
     .addOption(reasonOption('what you checked, and what you saw').makeOptionMandatory())
     .option('--attempt <number>', 'the attempt that you checked; needed if there were several', wholeNumber(1))
-    .option('--result <json>', 'if it succeeded: what the run is given')
+    .option('--result <json>', 'needed if it succeeded: what the run is given, or null')
     .option('--provider-id <id>', "if it succeeded: the provider's id for it", notBlank)
     .addOption(operatorOption())
     .addHelpText(
@@ -54,6 +55,8 @@ async function run(key: string, options: Options): Promise<void> {
   if (verdict !== 'succeeded' && (result !== undefined || providerId !== undefined)) {
     throw usageError('--result and --provider-id go only with --verdict succeeded. Check which you meant.');
   }
+  // A run that reads a missing result fails for good, and the verdict cannot be given again.
+  if (verdict === 'succeeded' && result === undefined) throw usageError(`The run needs a result. ${RESULT_HINT}`);
   const operator = operatorOf(options);
   const api = new Api(options);
   const attempt = options.attempt ?? (await onlyAttempt(api, key));

@@ -93,7 +93,8 @@ export function ResolveForm({ effect: { key, attempt } }: { effect: Effect }) {
       button="Resolve"
       confirmation={`I checked attempt ${attempt} with the provider${verdict ? `: ${VERDICTS[verdict][2]}` : ''}.`}
       send={(given, field) => {
-        const [result, providerId] = [parseResult(field('result')), field('providerId')];
+        const result = verdict === 'succeeded' ? parseResult(field('result')) : undefined;
+        const providerId = field('providerId');
         return api.call('ResolveEffect', { key, attempt, verdict: verdict!, result, providerId, ...given });
       }}
     >
@@ -115,8 +116,8 @@ export function ResolveForm({ effect: { key, attempt } }: { effect: Effect }) {
             <input name="providerId" autocomplete="off" spellcheck={false} />
           </label>
           <label>
-            Result, as JSON (needed if the run uses the call’s answer)
-            <textarea name="result" class="code" rows={2} spellcheck={false} placeholder='{"id": "re_123"}' />
+            Result, as JSON (null if the run ignores it)
+            <textarea name="result" required class="code" rows={2} spellcheck={false} placeholder='{"id": "re_123"}' />
           </label>
         </>
       )}
@@ -124,10 +125,18 @@ export function ResolveForm({ effect: { key, attempt } }: { effect: Effect }) {
   );
 }
 
-function parseResult(text: string | undefined): unknown {
+/** The verdict cannot be given again, so the run must get just what was typed. */
+function parseResult(text = ''): unknown {
+  let isRounded = false;
+  let result: unknown;
   try {
-    return text && JSON.parse(text);
+    result = JSON.parse(text, (_, value: unknown) => {
+      isRounded ||= typeof value === 'number' && Math.abs(value) > Number.MAX_SAFE_INTEGER;
+      return value;
+    });
   } catch (error) {
     throw new Error(`The result is not JSON: ${(error as Error).message}. Put plain text in double quotes.`);
   }
+  if (isRounded) throw new Error('The result has a number that would be rounded. Put it in double quotes.');
+  return result;
 }
