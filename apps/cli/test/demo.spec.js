@@ -33,6 +33,7 @@ async function startKeptDemo() {
     HANDBACK_DATA_DIR: own,
     HANDBACK_CONFIG: 'none.yaml',
     HANDBACK_POOL: 'own',
+    HANDBACK_ACCESS_TOKEN_FILE: 'none.token',
   };
   const { folder, demo } = startDemo(['--keep', ...store], env);
   await demo.waitForLine('the whole deploy', { timeoutMs: 110_000 });

@@ -1,11 +1,10 @@
 import type { Command } from 'commander';
 import { describeKept, whereToLook } from '../demo/kept.js';
-import { withPrivateStore } from '../demo/private-store.js';
 import { describeReport } from '../demo/report.js';
 import { EXIT } from '../exit.js';
 import { examples } from '../help.js';
 import { note, print, printJson } from '../output.js';
-import { notBlank } from '../parse.js';
+import { privateStoreOption, withPrivateStore } from '../rig/private-store.js';
 
 interface Options {
   store?: string;
@@ -22,11 +21,7 @@ export function demo(program: Command): void {
         'Then count effects at a stand-in provider that is not idempotent, and exit with 1 on any duplicate or ' +
         'missing one. It uses free ports and a temporary folder, and ignores HANDBACK_* variables.',
     )
-    .option(
-      '--store <path|esdb://…>',
-      'a new SQLite file to keep, or an EventStoreDB to use under a random namespace',
-      notBlank,
-    )
+    .addOption(privateStoreOption())
     .option('--keep', 'afterwards, leave the control plane and its console up until Ctrl-C')
     .option('--json', 'print the report as JSON, for programs')
     .addHelpText(
@@ -37,6 +32,9 @@ export function demo(program: Command): void {
 }
 
 async function run(options: Options): Promise<void> {
+  // The demo's clients run in this process, and would read the token of the user's own control plane.
+  delete process.env.HANDBACK_ACCESS_TOKEN;
+  delete process.env.HANDBACK_ACCESS_TOKEN_FILE;
   const { rollOut } = await import('../demo/rollout.js');
   await withPrivateStore('demo', options.store, (store, signal) =>
     rollOut(store, signal, async (report, stage) => {

@@ -1,7 +1,6 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { withPrivateStore } from '../demo/private-store.js';
 import { BOUNDARIES, type Boundary, type Subject } from '../drill/plan.js';
 import { parseDuration } from '../duration.js';
 import { CliError, EXIT, usageError } from '../exit.js';
@@ -9,6 +8,7 @@ import { examples } from '../help.js';
 import { note, print, printJson } from '../output.js';
 import { notBlank, wholeNumber } from '../parse.js';
 import { parsePayload } from '../payload.js';
+import { privateStoreOption, withPrivateStore } from '../rig/private-store.js';
 
 interface Options {
   run?: string;
@@ -49,11 +49,7 @@ export function drill(program: Command): void {
     .option('--allow <host/path>', 'writes to this are not effects; can be repeated', another)
     .option('--boundary <name>', 'drill only this boundary, and skip the others; can be repeated', anotherBoundary)
     .option('--config <file>', "the control plane's file of providers", notBlank)
-    .option(
-      '--store <path|esdb://…>',
-      'a new SQLite file to keep, or an EventStoreDB to use under a random namespace',
-      notBlank,
-    )
+    .addOption(privateStoreOption())
     .addOption(new Option('--chromium <program>', 'the browser').env('HANDBACK_CHROMIUM').default('chromium'))
     .option('--concurrency <count>', 'runs at once', wholeNumber(1, 64), 8)
     .addOption(

@@ -1,6 +1,4 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 
@@ -37,26 +35,13 @@ const LATENCY_MS = 150;
 export class Provider {
   readonly ledger: Entry[] = [];
   private readonly traps: Trap[] = [];
-  private readonly server = createServer((request, response) => {
-    this.handle(request, response).catch(() => response.writeHead(400).end());
-  });
-
-  async listen(): Promise<string> {
-    await once(this.server.listen(0, '127.0.0.1'), 'listening');
-    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
-  }
-
-  close(): void {
-    this.server.close();
-    this.server.closeAllConnections();
-  }
 
   /** Leaves this worker's next charge unanswered. */
   hold(trap: Trap): void {
     this.traps.push(trap);
   }
 
-  private async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { pathname, searchParams } = new URL(request.url!, 'http://provider');
     const kind = KINDS.find((it) => pathname === `/${it}`);
     if (!kind) return void response.writeHead(404).end();

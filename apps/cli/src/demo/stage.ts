@@ -1,6 +1,6 @@
-import type { Child } from './child.js';
+import type { Child } from '../rig/child.js';
+import { Rig } from '../rig/rig.js';
 import { Provider, type HeldCall } from './provider.js';
-import { Rig } from './rig.js';
 import type { WorkerSettings } from './worker-main.js';
 
 export interface DemoWorker {
@@ -23,7 +23,7 @@ export class Stage extends Rig {
   }
 
   override async open(store: string | undefined): Promise<void> {
-    this.providerUrl = await this.provider.listen();
+    this.providerUrl = await this.serve(this.provider);
     this.say(`A provider that is not idempotent listens on ${this.providerUrl}`);
     await super.open(store);
   }
@@ -42,10 +42,5 @@ export class Stage extends Rig {
     let held: HeldCall | undefined;
     this.provider.hold({ worker: name, applies, caught: (call) => (held = call) });
     return this.until(`a charge from ${name}`, () => held);
-  }
-
-  override async close(): Promise<void> {
-    await super.close();
-    this.provider.close();
   }
 }

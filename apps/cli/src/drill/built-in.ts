@@ -1,12 +1,14 @@
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
+import type { Rig } from '../rig/rig.js';
 import type { Subject } from './plan.js';
-import type { Shop } from './shop.js';
+import { Shop } from './shop.js';
 
 /** The runs of the built-in worker, and why its browser is left out, if it is. */
-export async function builtIn(shop: Shop, chromium: string): Promise<{ subjects: Subject[]; noBrowser?: string }> {
+export async function builtIn(rig: Rig, chromium: string): Promise<{ subjects: Subject[]; noBrowser?: string }> {
+  const shop = new Shop();
   const program = new URL('./worker-main.js', import.meta.url);
-  const worker = { program, args: [await shop.listen()], input: null, signals: [], allow: [] };
+  const worker = { program, args: [await rig.serve(shop)], input: null, signals: [], allow: [] };
   const order: Subject = { ...worker, runType: 'order', countAtProvider: (id) => shop.count(id, 'charge', 'receipt') };
   const book: Subject = {
     ...worker,

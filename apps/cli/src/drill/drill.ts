@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { describeBreach, verifyEvents } from '#drill';
-import { Rig } from '../demo/rig.js';
+import { Rig } from '../rig/rig.js';
 import { plural } from '../text.js';
 import { failed, passed, statusOf, type Answer } from './answer.js';
 import { builtIn } from './built-in.js';
@@ -8,7 +8,6 @@ import { casesOf, titleOf, type Boundary, type Subject } from './plan.js';
 import { play } from './play.js';
 import { answersOf } from './questions.js';
 import { reportOf, type CaseResult, type Report } from './report.js';
-import { Shop } from './shop.js';
 import { rehearse, type Trial } from './trial.js';
 
 export interface DrillOptions {
@@ -28,7 +27,6 @@ export async function runDrill(options: DrillOptions, signal: AbortSignal): Prom
   const { subject, only, chromium, timeoutMs } = options;
   const abandon = new AbortController();
   const rig = new Rig('drill', AbortSignal.any([signal, abandon.signal]));
-  const shop = new Shop();
   const inTurn = pLimit(options.concurrency);
   const trials: Trial[] = [];
   const begun: Promise<unknown>[] = [];
@@ -58,7 +56,7 @@ export async function runDrill(options: DrillOptions, signal: AbortSignal): Prom
 
   try {
     await rig.open(options.store, options.config);
-    const { subjects, noBrowser } = subject ? { subjects: [subject] } : await builtIn(shop, chromium);
+    const { subjects, noBrowser } = subject ? { subjects: [subject] } : await builtIn(rig, chromium);
     const results = (await Promise.all(subjects.map(drillOne))).flat();
     const whySkipped = (boundary: Boundary) =>
       only?.includes(boundary) === false ? '--boundary left it out.' : noBrowser;
@@ -67,7 +65,6 @@ export async function runDrill(options: DrillOptions, signal: AbortSignal): Prom
     abandon.abort();
     await Promise.allSettled(begun);
     await rig.close();
-    shop.close();
   }
 }
 

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { DrillOrders } from '#protocol';
 import type { Note, Point } from '#worker/core';
-import type { Child } from '../demo/child.js';
-import type { Rig } from '../demo/rig.js';
+import type { Child } from '../rig/child.js';
+import type { Rig } from '../rig/rig.js';
 import type { Subject } from './plan.js';
 
 /** The worker goes on from a point when this resolves. */

@@ -1,6 +1,4 @@
-import { once } from 'node:events';
-import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage, ServerResponse } from 'node:http';
 import { text } from 'node:stream/consumers';
 
 const FORM = `<form method="post" action="/booking">
@@ -10,19 +8,6 @@ const FORM = `<form method="post" action="/booking">
 /** The built-in worker's provider, an API and a site. It is not idempotent: it applies every POST that it gets. */
 export class Shop {
   private readonly ledger: { id: string; what: string; order: string | null; key: unknown }[] = [];
-  private readonly server = createServer((request, response) => {
-    this.handle(request, response).catch(() => response.destroy());
-  });
-
-  async listen(): Promise<string> {
-    await once(this.server.listen(0, '127.0.0.1'), 'listening');
-    return `http://127.0.0.1:${(this.server.address() as AddressInfo).port}`;
-  }
-
-  close(): void {
-    this.server.close();
-    this.server.closeAllConnections();
-  }
 
   /** By order and not by key, so that a repeat under a new key is counted too. */
   count(order: string, ...things: string[]): Record<string, number> {
@@ -30,7 +15,7 @@ export class Shop {
     return Object.fromEntries(things.map((what) => [what, countOf(what)]));
   }
 
-  private async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
+  async handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { pathname, searchParams } = new URL(request.url!, 'http://shop');
     const what = pathname.slice(1);
     response.setHeader('content-type', 'text/html');

@@ -1,7 +1,7 @@
 import type { wire } from '#protocol';
 import type { Note, Point } from '#worker/core';
 import { Api } from '../api.js';
-import type { Rig } from '../demo/rig.js';
+import type { Rig } from '../rig/rig.js';
 import { CliError } from '../exit.js';
 import { DrilledWorker, type AtPoint } from './drilled-worker.js';
 import type { Subject } from './plan.js';

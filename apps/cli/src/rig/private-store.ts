@@ -1,8 +1,16 @@
 import { existsSync } from 'node:fs';
 import { constants } from 'node:os';
+import { Option } from 'commander';
 import { CliError, usageError } from '../exit.js';
 import { note } from '../output.js';
+import { notBlank } from '../parse.js';
 import { stopSignal } from '../signals.js';
+
+export const privateStoreOption = (): Option =>
+  new Option(
+    '--store <path|esdb://…>',
+    'a new SQLite file to keep, or an EventStoreDB to use under a random namespace',
+  ).argParser(notBlank);
 
 /** Runs a command that starts a control plane of its own. `work` resolves with the namespace that it used. */
 export async function withPrivateStore(

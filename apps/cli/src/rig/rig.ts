@@ -1,5 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -22,6 +25,7 @@ export class Rig {
   address!: string;
   private readonly failureCode: string;
   private readonly children: Child[] = [];
+  private readonly servers: Server[] = [];
   private readonly startedAt = performance.now();
 
   constructor(
@@ -62,6 +66,16 @@ export class Rig {
     this.say(`The control plane listens on ${httpUrl}`);
   }
 
+  /** Serves a stand-in provider until the rig closes, and resolves with its URL. */
+  async serve(provider: { handle(request: IncomingMessage, response: ServerResponse): Promise<void> }): Promise<string> {
+    const server = createServer((request, response) => {
+      provider.handle(request, response).catch(() => response.writeHead(400).end());
+    });
+    this.servers.push(server);
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    return `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
+  }
+
   async until<Found>(
     what: string,
     check: () => Found | false | undefined | Promise<Found | false | undefined>,
@@ -95,6 +109,7 @@ export class Rig {
     await Promise.all(workers.map((child) => child.kill()));
     // Killed, it would leave the end of a store that is kept in a write-ahead log beside it.
     await controlPlane?.stop(STOP_GRACE_MS);
+    for (const server of this.servers) server.close().closeAllConnections();
     rmSync(this.folder, { recursive: true, force: true });
   }
 
