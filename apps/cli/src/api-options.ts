@@ -2,6 +2,7 @@ import { userInfo } from 'node:os';
 import { Option, type Command } from 'commander';
 import { DEFAULT_POOL } from '#protocol/methods';
 import { DEFAULT_URL } from './api.js';
+import { parseTime } from './duration.js';
 import { usageError } from './exit.js';
 import { notBlank, wholeNumber } from './parse.js';
 import { shellWord } from './text.js';
@@ -33,6 +34,12 @@ export const accessTokenFileOption = (): Option =>
 
 export const limitOption = (): Option =>
   new Option('--limit <count>', 'the most items to list').argParser(wholeNumber(1)).default(100);
+
+export const timeOption = (flag: string, description: string): Option =>
+  new Option(`${flag} <time>`, `${description}: 2030-01-31T12:00:00Z, or 2h for that long ago`).argParser(parseTime);
+
+export const workerOption = (description: string): Option =>
+  new Option('--worker <worker>', `${description}, by id or name`).argParser(notBlank);
 
 export const reasonOption = (description: string): Option =>
   new Option('--reason <text>', description).argParser(notBlank);

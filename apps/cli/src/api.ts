@@ -29,6 +29,8 @@ export interface Listing<Item> {
 /** A failure after which the request may or may not have been recorded, and may be sent again. */
 export class Interrupted extends CliError {}
 
+export const isNotFound = (error: unknown): boolean => error instanceof CliError && error.code.endsWith('_NOT_FOUND');
+
 /** One pool of a control plane, over HTTP. */
 export class Api {
   readonly url: string;

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import { commandLine } from '../api-options.js';
 import { Api } from '../api.js';
-import { pagedCommand, pageOf, printPage, type PageOptions } from '../audit.js';
 import { formatDuration } from '../duration.js';
 import { examples } from '../help.js';
 import { note, table } from '../output.js';
+import { pagedCommand, pageOf, printPage, type PageOptions } from '../paging.js';
 
 export function attention(program: Command): void {
   pagedCommand(program, 'attention')

@@ -1,11 +1,12 @@
 import type { Command } from 'commander';
 import type { wire } from '#protocol';
+import { timeOption } from '../api-options.js';
 import { Api } from '../api.js';
-import { pagedCommand, pageOf, printPage, timeOption, type PageOptions } from '../audit.js';
 import { formatDuration } from '../duration.js';
 import { drainFields } from '../fleet.js';
 import { examples } from '../help.js';
 import { fields, indented, table } from '../output.js';
+import { pagedCommand, pageOf, printPage, type PageOptions } from '../paging.js';
 import { notBlank } from '../parse.js';
 
 interface Options extends PageOptions {

@@ -1,12 +1,14 @@
 import type { Command } from 'commander';
+import { timeOption, workerOption } from '../api-options.js';
 import { Api } from '../api.js';
-import { filterOf, pagedCommand, pageOf, printPage, timeOption, workerOption, type PageOptions } from '../audit.js';
 import { ageOf } from '../duration.js';
 import { describeEvidence } from '../effect-text.js';
 import { usageError } from '../exit.js';
 import { examples } from '../help.js';
 import { fields, print, printJson, table } from '../output.js';
+import { pagedCommand, pageOf, printPage, type PageOptions } from '../paging.js';
 import { notBlank, oneOf } from '../parse.js';
+import { filterOf } from '../roster.js';
 import { describeFailure, preview } from '../text.js';
 
 const FILTERS = ['state', 'type', 'providerId', 'run', 'worker', 'since', 'until'] as const;

@@ -2,20 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { Option, type Command } from 'commander';
 import { sentenceOf, type EventAt } from '#forensics';
 import type { RequestOf } from '#protocol';
+import { timeOption, workerOption } from '../api-options.js';
 import { Api, Interrupted } from '../api.js';
-import {
-  filterOf,
-  pagedCommand,
-  pageOf,
-  printPage,
-  Roster,
-  timeOption,
-  workerOption,
-  type PageOptions,
-} from '../audit.js';
 import { examples } from '../help.js';
 import { note, print } from '../output.js';
+import { pagedCommand, pageOf, printPage, type PageOptions } from '../paging.js';
 import { notBlank, wholeNumber } from '../parse.js';
+import { filterOf, Roster } from '../roster.js';
 
 interface Options extends PageOptions {
   run?: string;

@@ -2,13 +2,13 @@ import type { Command } from 'commander';
 import { explain as tell, Relevant, type Subject } from '#forensics';
 import type { wire } from '#protocol';
 import { apiCommand } from '../api-options.js';
-import { Api } from '../api.js';
-import { isNotFound, onlyWorker, workerIdOf } from '../audit.js';
+import { Api, isNotFound } from '../api.js';
 import { verdicts } from '../effect-text.js';
 import { fileOption, nameOfFile, readEvents } from '../event-source.js';
 import { CliError } from '../exit.js';
 import { examples } from '../help.js';
 import { fields, indented, print, printJson } from '../output.js';
+import { onlyWorker, workerIdOf } from '../roster.js';
 import { notFound, subjectsOf, withSubject, type SubjectOptions } from '../subject.js';
 
 export function explain(program: Command): void {

@@ -1,9 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Option, type Command } from 'commander';
 import type { wire } from '#protocol';
-import { apiCommand, commandLine, type ApiOptions } from '../api-options.js';
+import { apiCommand, commandLine, timeOption, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
-import { timeOption } from '../audit.js';
 import { formatDuration, parseDuration } from '../duration.js';
 import { CliError, EXIT } from '../exit.js';
 import { examples, section } from '../help.js';

@@ -1,18 +1,11 @@
 import type { Command } from 'commander';
+import { timeOption, workerOption } from '../api-options.js';
 import { Api } from '../api.js';
-import {
-  filterOf,
-  pagedCommand,
-  pageOf,
-  printPage,
-  Roster,
-  timeOption,
-  workerOption,
-  type PageOptions,
-} from '../audit.js';
 import { examples } from '../help.js';
 import { table } from '../output.js';
+import { pagedCommand, pageOf, printPage, type PageOptions } from '../paging.js';
 import { notBlank } from '../parse.js';
+import { filterOf, Roster } from '../roster.js';
 
 interface Options extends PageOptions {
   worker?: string;

@@ -1,67 +1,11 @@
-import { Option, type Command } from 'commander';
 import { Names } from '#forensics';
-import { apiCommand, limitOption, type ApiOptions } from './api-options.js';
-import type { Api } from './api.js';
-import { parseTime } from './duration.js';
+import { isNotFound, type Api } from './api.js';
 import { CliError } from './exit.js';
-import { note, print, printJson } from './output.js';
-import { notBlank } from './parse.js';
-import { plural, shellWord } from './text.js';
+import { plural } from './text.js';
 
-// What the commands that look into the past have in common.
+// Workers of any age, by id and by name. For those that are live, see fleet.ts.
 
-export interface PageOptions extends ApiOptions {
-  limit: number;
-  after?: string;
-}
-
-export interface Page<Item> {
-  items: Item[];
-  more: boolean;
-  /** For `--after`. */
-  next?: string;
-}
-
-const PAGE_SIZE = 1000;
 const IDS_SHOWN = 10;
-
-export const pagedCommand = (program: Command, name: string): Command =>
-  apiCommand(program, name)
-    .addOption(limitOption())
-    .option('--after <cursor>', 'go on from where an earlier list stopped', notBlank);
-
-export const timeOption = (flag: string, description: string): Option =>
-  new Option(`${flag} <time>`, `${description}: 2030-01-31T12:00:00Z, or 2h for that long ago`).argParser(parseTime);
-
-export const workerOption = (description: string): Option =>
-  new Option('--worker <worker>', `${description}, by id or name`).argParser(notBlank);
-
-/** It asks for no more than the limit, so that the last cursor is exactly where the list stops. */
-export async function pageOf<Item>(
-  { limit, after }: PageOptions,
-  ask: (paging: { after?: string; limit: number }) => Promise<{ items: Item[]; next?: string }>,
-): Promise<Page<Item>> {
-  const items: Item[] = [];
-  do {
-    const page = await ask({ after, limit: Math.min(limit - items.length, PAGE_SIZE) });
-    items.push(...page.items);
-    after = page.next;
-  } while (after !== undefined && items.length < limit);
-  return { items, more: after !== undefined, next: after };
-}
-
-export async function printPage<Item>(
-  page: Page<Item>,
-  { json, pool }: ApiOptions,
-  what: string,
-  linesOf: (items: Item[]) => string[] | Promise<string[]>,
-): Promise<void> {
-  if (json) return printJson(page);
-  print(page.items.length > 0 ? await linesOf(page.items) : `No ${what} in pool ${pool}.`);
-  if (page.next !== undefined) note(`There are more. Raise --limit, or go on with --after ${shellWord(page.next)}`);
-}
-
-export const isNotFound = (error: unknown): boolean => error instanceof CliError && error.code.endsWith('_NOT_FOUND');
 
 /** The id of the worker with this id, or of the only one with this name, stopped ones included. */
 export async function workerIdOf(api: Api, idOrName: string): Promise<string> {
