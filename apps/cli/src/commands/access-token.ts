@@ -3,8 +3,8 @@ import type { Command } from 'commander';
 import { examples } from '../help.js';
 import { note } from '../output.js';
 
-/** It lets a scanner for leaked secrets know one. */
-const PREFIX = 'hb_';
+/** It lets a scanner for leaked secrets know one. Effects' keys, which are no secret, begin with `hb_`. */
+const PREFIX = 'hbt_';
 
 export function accessToken(program: Command): void {
   program
