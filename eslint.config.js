@@ -18,7 +18,7 @@ const MAY_IMPORT = {
   'libs/fence': ['runtime', 'protocol', 'worker', 'providers'],
   'libs/browser': ['protocol', 'worker'],
   // The checker must not share the rules that it checks, nor reach them through another library.
-  'libs/drill': ['runtime', 'protocol', 'client', 'worker'],
+  'libs/drill': [],
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'libs/agents': ['protocol', 'worker', 'fence'],
@@ -47,7 +47,6 @@ const MAY_IMPORT = {
     'browser',
     'fence',
     'drill',
-    'domain',
     'forensics',
     'control-plane',
   ],

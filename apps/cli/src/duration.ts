@@ -18,7 +18,10 @@ export const ageOf = (time: string): string => formatDuration(Date.now() - Date.
 /** RFC 3339, in which people also leave out the seconds or put a space for the T. */
 const ZONED_TIME = /^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?) ?(Z|[+-]\d\d:\d\d)$/;
 
-/** A time, or a duration for that long ago, as RFC 3339. A time with no zone is refused: the log's is UTC, and the reader's may not be. */
+/**
+ * A time, or a duration for that long ago, as RFC 3339. A time with no zone is refused: the log's is UTC, and the
+ * reader's may not be.
+ */
 export function parseTime(text: string): string {
   if (WELL_FORMED.test(text)) return new Date(Math.max(0, Date.now() - parseDuration(text))).toISOString();
   const [, day, clock, zone] = ZONED_TIME.exec(text.trim().toUpperCase()) ?? [];

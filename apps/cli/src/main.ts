@@ -1,8 +1,8 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command } from 'commander';
-import { attention } from './commands/attention.js';
 import { accessToken } from './commands/access-token.js';
+import { attention } from './commands/attention.js';
 import { backup } from './commands/backup.js';
 import { browserGate } from './commands/browser-gate.js';
 import { cancel } from './commands/cancel.js';

@@ -1,4 +1,4 @@
-import { Checker, NotAnEvent, verifyEvents } from '#drill/checker';
+import { Checker, NotAnEvent, verifyEvents } from '#drill';
 
 const of =
   (type, defaults) =>

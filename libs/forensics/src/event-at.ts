@@ -1,4 +1,4 @@
-import type { Recorded } from '#domain';
+import { EVENT_FORMAT, type Recorded } from '#domain';
 
 export type EventAt = Recorded & { revision: number };
 export type EventOf<Type extends EventAt['type']> = Extract<EventAt, { type: Type }>;
@@ -6,14 +6,32 @@ export type EventOf<Type extends EventAt['type']> = Extract<EventAt, { type: Typ
 export const ofType = <Type extends EventAt['type']>(events: readonly EventAt[], ...types: Type[]) =>
   events.filter((event): event is EventOf<Type> => types.includes(event.type as Type));
 
+/** Its message completes "is not an event:". */
+export class UnusableEvent extends Error {}
+
+/** Checks what every reader relies on. A story told from a log with a line missing could be false. */
+export function asEvent(value: unknown, previous: (EventAt & { kept?: number }) | undefined): EventAt {
+  const { revision, type, at, v } = Object(value) as Partial<EventAt & { v: number }>;
+  if (!Number.isSafeInteger(revision) || typeof type !== 'string' || !Number.isSafeInteger(at)) {
+    throw new UnusableEvent('it lacks a revision, a type or a time');
+  }
+  if (v !== EVENT_FORMAT) throw new UnusableEvent(`its format is not ${EVENT_FORMAT}, which this release reads`);
+  const expected = previous ? previous.revision + 1 : 0;
+  // Retention leaves gaps, but only after the events that it marks as kept.
+  if (previous?.kept === undefined ? revision !== expected : revision! < expected) {
+    throw new UnusableEvent(`its revision is ${revision} and not ${expected}, so events are missing or out of order`);
+  }
+  return value as EventAt;
+}
+
 /** Payloads are most of an event's size, and a story never tells them. */
 export function withoutPayloads(event: EventAt): EventAt {
+  // A probe's `result` is a word.
+  if (event.type === 'FenceProbed') return event;
   const { input, output, result, data, details, value, response, ...rest } = event as unknown as Record<
     string,
     unknown
   >;
-  // A probe's `result` is a word.
-  if (event.type === 'FenceProbed') return event;
   if (event.type !== 'EffectIntended' || !event.effect) return rest as unknown as EventAt;
   return { ...event, effect: { ...event.effect, input: undefined } };
 }

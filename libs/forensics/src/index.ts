@@ -1,8 +1,8 @@
-export * from './deploys.js';
-export { withoutPayloads, type EventAt } from './event-at.js';
+export { deploysOf, type Deploy } from './deploys.js';
+export { asEvent, UnusableEvent, withoutPayloads, type EventAt } from './event-at.js';
 export { explain, type Explanation } from './explain.js';
 export { Names } from './names.js';
 export { Relevant, type Subject } from './relevant.js';
-export * from './replay.js';
+export { Replay } from './replay.js';
 export { sentenceOf } from './sentences.js';
 export { count, duration } from './words.js';

@@ -1,24 +1,6 @@
-import { EVENT_FORMAT, evolve, isFinished, Pool, type EffectState, type RunState, type WorkerState } from '#domain';
-import type { EventAt } from './event-at.js';
+import { evolve, isFinished, Pool, type EffectState, type RunState, type WorkerState } from '#domain';
+import { UnusableEvent, type EventAt } from './event-at.js';
 import type { Subject } from './relevant.js';
-
-/** Its message completes "is not an event:". */
-export class UnusableEvent extends Error {}
-
-/** Checks what every reader relies on. A story told from a log with a line missing could be false. */
-export function asEvent(value: unknown, previous: (EventAt & { kept?: number }) | undefined): EventAt {
-  const { revision, type, at, v } = Object(value) as Partial<EventAt & { v: number }>;
-  if (!Number.isSafeInteger(revision) || typeof type !== 'string' || !Number.isSafeInteger(at)) {
-    throw new UnusableEvent('it lacks a revision, a type or a time');
-  }
-  if (v !== EVENT_FORMAT) throw new UnusableEvent(`its format is not ${EVENT_FORMAT}, which this release reads`);
-  const expected = previous ? previous.revision + 1 : 0;
-  // Retention leaves gaps, but only after the events that it marks as kept.
-  if (previous?.kept === undefined ? revision !== expected : revision! < expected) {
-    throw new UnusableEvent(`its revision is ${revision} and not ${expected}, so events are missing or out of order`);
-  }
-  return value as EventAt;
-}
 
 type Counts<State extends string> = Partial<Record<State, number>>;
 

@@ -115,7 +115,6 @@ async function drained(api: Api, workerId: string): Promise<wire.Worker> {
 const asDrain = ({ drain, workerId, name, version, state, lost }: wire.Worker) =>
   drain ?? { workerId, name, version, state, lost };
 
-/** An earlier release of the control plane sends none. */
 const probesOf = ({ drain }: wire.Worker): wire.Probe[] => drain?.probes ?? [];
 
 function exitStatusOf(worker: wire.Worker): number {
@@ -146,6 +145,6 @@ function storyOf({ drain, lost, claims }: wire.Worker): string {
   if (!drain.quiesced_at)
     return lost ? 'it was lost before it quiesced' : `it still owns ${plural(claims.length, 'run')}`;
   const took = formatDuration(Date.parse(drain.quiesced_at) - Date.parse(drain.drain_started_at));
-  const unknown = drain.unknown_count > 0 ? `${plural(drain.unknown_count, 'effect')}` : 'nothing';
+  const unknown = drain.unknown_count > 0 ? plural(drain.unknown_count, 'effect') : 'nothing';
   return `${drain.deadlineReached ? 'it hit its deadline' : 'it drained'} after ${took}, handed back ${plural(drain.handedBack, 'run')} and left ${unknown} UNKNOWN`;
 }

@@ -29,7 +29,7 @@ export function keys(program: Command): void {
 
 async function run(options: Options): Promise<void> {
   const uses = new Map<string, Use>();
-  await readEvents(options, (event) => note(uses, event));
+  await readEvents(options, (event) => tally(uses, event));
   const items = [...uses].map(([keyRef, { events, lastAt, unfinished }]) => ({
     ...partsOfKeyRef(keyRef),
     events,
@@ -51,7 +51,7 @@ async function run(options: Options): Promise<void> {
 
 const isEmptied = (field: unknown) => Object.keys(Object(field) as object).join() === 'bytes';
 
-function note(uses: Map<string, Use>, event: Recorded): void {
+function tally(uses: Map<string, Use>, event: Recorded): void {
   if (!('runId' in event)) return;
   // The list would come out short, and a key that is still needed might be thrown away.
   if (Object.values(event).some(isEmptied)) {

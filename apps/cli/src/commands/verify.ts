@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { Checker, describeBreach, NotAnEvent, PROMISES, type Verdict } from '#drill/checker';
+import { Checker, describeBreach, NotAnEvent, PROMISES, type Verdict } from '#drill';
 import { apiCommand, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
 import { pagesOfEvents } from '../event-pages.js';

@@ -12,6 +12,8 @@ export const failed = (evidence: string, advice: string): Answer => ({ status: '
 export const notApplicable = (evidence: string): Answer => ({ status: 'not-applicable', evidence });
 export const skipped = (evidence: string): Answer => ({ status: 'skipped', evidence });
 
+export const NO_EFFECT = 'No effect was open at this boundary.';
+
 /** A check that could not run everywhere has not passed. */
 const PRECEDENCE: Status[] = ['failed', 'skipped', 'passed'];
 

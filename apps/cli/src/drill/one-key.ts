@@ -1,5 +1,5 @@
 import { plural } from '../text.js';
-import { failed, notApplicable, passed, skipped, type Answer } from './answer.js';
+import { failed, NO_EFFECT, notApplicable, passed, skipped, type Answer } from './answer.js';
 import type { Facts } from './questions.js';
 import type { LoggedEvent, Trial } from './trial.js';
 
@@ -7,7 +7,7 @@ const ADVICE =
   'A key is made for each attempt, so the provider cannot tell a repeat. Send the key that perform is given, ' +
   'with nothing added that varies. Some client libraries make up their own unless they are given one.';
 
-/** The log can only have one key for an effect, so this asks what the provider was sent. */
+/** Was one key used on every attempt? The log can only have one, so this asks what the provider was sent. */
 export function oneKey({ trial, rehearsal, effect, end }: Facts): Answer {
   const twin = twinOf(trial);
   if (twin && end && twin.revision > end.revision && !twinOf(rehearsal)) {
@@ -16,7 +16,7 @@ export function oneKey({ trial, rehearsal, effect, end }: Facts): Answer {
       "An effect's key comes from its name, so the name must be the same on every pass. Leave out times and random ids.",
     );
   }
-  if (!effect) return notApplicable('No effect was open at this boundary.');
+  if (!effect) return notApplicable(NO_EFFECT);
   const sent = trial.said('sent').filter(({ key }) => key === effect.key);
   const foreign = sent.find(({ header, carriesKey }) => header && !carriesKey);
   if (foreign)

@@ -1,18 +1,12 @@
 import type { wire } from '#protocol';
 import { plural } from '../text.js';
-import { failed, notApplicable, passed, skipped, type Answer } from './answer.js';
+import { failed, NO_EFFECT, notApplicable, passed, skipped, type Answer } from './answer.js';
 import { oneKey } from './one-key.js';
 import type { Played } from './play.js';
 import type { LoggedEvent, Trial } from './trial.js';
 
-export const QUESTIONS = {
-  fenced: 'Was the old claim fenced?',
-  resumed: 'Did the replacement resume from a durable checkpoint?',
-  'no-blind-retry': 'Did an ambiguous effect become UNKNOWN, and not get blindly retried?',
-  reconciled: "Did reconciliation find the provider's result?",
-  'one-key': 'Was one key used on every attempt?',
-} as const;
-export type Question = keyof typeof QUESTIONS;
+export const QUESTIONS = ['fenced', 'resumed', 'no-blind-retry', 'reconciled', 'one-key'] as const;
+export type Question = (typeof QUESTIONS)[number];
 export type Answers = Record<Question, Answer>;
 
 export interface Facts extends Played {
@@ -27,10 +21,9 @@ export interface Facts extends Played {
 }
 
 const OUR_FAULT = 'This is a fault in Handback. Please report it, with the log that --store keeps.';
-export const NO_EFFECT = 'No effect was open at this boundary.';
 
-export const answerAll = (answer: Answer): Answers =>
-  Object.fromEntries(Object.keys(QUESTIONS).map((name) => [name, answer])) as Answers;
+const answerAll = (answer: Answer): Answers =>
+  Object.fromEntries(QUESTIONS.map((name) => [name, answer])) as Answers;
 
 export function answersOf(played: Played, rehearsal: Trial): Answers {
   const { trial, point } = played;
@@ -49,6 +42,7 @@ export function answersOf(played: Played, rehearsal: Trial): Answers {
   };
 }
 
+/** Was the old claim fenced? */
 function fenced({ trial, token, end, point, answerToOldToken, woke }: Facts): Answer {
   if (!end) return failed(`Claim ${token} never ended.`, OUR_FAULT);
   if (answerToOldToken !== 'STALE_TOKEN') return failed(`The old token ${token} got: ${answerToOldToken}.`, OUR_FAULT);
@@ -63,6 +57,7 @@ function fenced({ trial, token, end, point, answerToOldToken, woke }: Facts): An
   return passed(woke ? `${ending} The old worker woke, and nothing was written under that token.` : ending);
 }
 
+/** Did the replacement resume from a durable checkpoint? */
 function resumed({ trial, standIn, token, end }: Facts): Answer {
   if (trial.stoppedRepeat) return skipped('The drill ended the run, to prevent a duplicate.');
   if (standIn.gaveUpOn) return skipped('The run waits for an operator, on an effect that the drill cannot settle.');
@@ -82,6 +77,7 @@ function resumed({ trial, standIn, token, end }: Facts): Answer {
   return passed(`Claim ${claim.token} took over with ${['the input', ...kept].join(', ')} on record, and completed.`);
 }
 
+/** Did an ambiguous effect become UNKNOWN, and not get blindly retried? */
 function noBlindRetry({ trial, effect, attempt }: Facts): Answer {
   const [hidden] = trial.said('wrote-in-step');
   if (hidden) {
@@ -114,6 +110,7 @@ function noBlindRetry({ trial, effect, attempt }: Facts): Answer {
   return notApplicable(`The gateway knew whether it had left, so it was never ambiguous. It ${then}.${counted}`);
 }
 
+/** Did reconciliation find the provider's result? */
 function reconciled({ trial, standIn, effect, attempt }: Facts): Answer {
   if (!effect) return notApplicable(NO_EFFECT);
   const { key, type } = effect;

@@ -21,8 +21,6 @@ export interface Report {
   log: Answer;
 }
 
-const NAMES = Object.keys(QUESTIONS) as Question[];
-
 export function reportOf(
   results: CaseResult[],
   log: Answer,
@@ -31,7 +29,7 @@ export function reportOf(
   const boundaries = (Object.keys(BOUNDARIES) as Boundary[]).map((boundary) => {
     const here = results.filter((it) => it.boundary === boundary);
     const why = whySkipped(boundary);
-    const checks = NAMES.map((name): Check => {
+    const checks = QUESTIONS.map((name): Check => {
       const cases = here.map((it) => ({ name: titleOf(it), pass: it.pass, runId: it.runId, ...it.answers[name] }));
       if (cases.length === 0)
         return { name, ...(why ? skipped(why) : notApplicable('The run makes no such effect.')), cases };
@@ -67,7 +65,7 @@ export function describeReport({ ok, boundaries, log }: Report): string[] {
     ...table(rows, {
       FAULT: (row) => row.pass,
       BOUNDARY: (row) => row.name,
-      ...Object.fromEntries(NAMES.map((name, index) => [name.toUpperCase(), cellOf(index)])),
+      ...Object.fromEntries(QUESTIONS.map((name, index) => [name.toUpperCase(), cellOf(index)])),
     }),
     '',
     `The log: ${log.evidence}`,

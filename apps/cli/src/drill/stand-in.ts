@@ -2,7 +2,7 @@ import type { wire } from '#protocol';
 import type { Trial } from './trial.js';
 
 /** How long a lookup has to find what is there, and the longest that the drill waits for an attempt to settle. */
-export const PATIENCE_MS = 10_000;
+const PATIENCE_MS = 10_000;
 
 /**
  * Does an operator's job, so that no real run is left half done and no case waits for minutes. It can, because it
