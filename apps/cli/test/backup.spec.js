@@ -55,7 +55,17 @@ it('backs up under load, and restores with old tokens fenced and unfinished runs
   expect(stdout).toContain(`handback resolve ${key}`);
   expect(stdout).toContain('handback release open');
 
-  await after.json(['resolve', key, '--verdict', 'succeeded', '--result', 'null', '--reason', 'It is in the dashboard']);
+  await after.json([
+    'resolve',
+    key,
+    '--verdict',
+    'succeeded',
+    '--result',
+    'null',
+    '--reason',
+    'It is in the dashboard',
+  ]);
+  expect(await after.api('GET', `/effects/${key}`)).toMatchObject({ state: 'SUCCEEDED', result: null });
   expect(await after.json(['release', 'open', '--reason', 'Checked'])).toEqual({ runId: 'open', state: 'PENDING' });
   const [resumed] = (await after.api('POST', claims, {})).claims;
   expect(resumed.token).toBeGreaterThan(late.token);

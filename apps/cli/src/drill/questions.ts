@@ -22,8 +22,7 @@ export interface Facts extends Played {
 
 const OUR_FAULT = 'This is a fault in Handback. Please report it, with the log that --store keeps.';
 
-const answerAll = (answer: Answer): Answers =>
-  Object.fromEntries(QUESTIONS.map((name) => [name, answer])) as Answers;
+const answerAll = (answer: Answer): Answers => Object.fromEntries(QUESTIONS.map((name) => [name, answer])) as Answers;
 
 export function answersOf(played: Played, rehearsal: Trial): Answers {
   const { trial, point } = played;

@@ -67,7 +67,9 @@ export class Rig {
   }
 
   /** Serves a stand-in provider until the rig closes, and resolves with its URL. */
-  async serve(provider: { handle(request: IncomingMessage, response: ServerResponse): Promise<void> }): Promise<string> {
+  async serve(provider: {
+    handle(request: IncomingMessage, response: ServerResponse): Promise<void>;
+  }): Promise<string> {
     const server = createServer((request, response) => {
       provider.handle(request, response).catch(() => response.writeHead(400).end());
     });
