@@ -46,3 +46,27 @@ it('every link between the docs leads to a page, and the README lists them all',
   expect(['README.md', ...docs].flatMap(targetsOf).filter((path) => !existsSync(join(ROOT, path)))).toEqual([]);
   expect(targetsOf('README.md')).toEqual(expect.arrayContaining(docs));
 });
+
+it('every link to a section of the docs leads to a heading', () => {
+  const pages = ['README.md', ...readdirSync(join(ROOT, 'docs')).map((name) => `docs/${name}`)];
+  const slugOf = (heading) =>
+    heading
+      .toLowerCase()
+      .replace(/[^\w -]/g, '')
+      .replaceAll(' ', '-');
+  const anchorsOf = (page) => [...read(page).matchAll(/^#+ (.+)/gm)].map(([, heading]) => slugOf(heading));
+  const links = pages
+    .filter((page) => page.endsWith('.md'))
+    .flatMap((page) =>
+      [...read(page).matchAll(/\]\((?!https?:)([^)#]*)#([^)]+)/g)].map(([, path, anchor]) => ({ page, path, anchor })),
+    );
+  expect(links.length).toBeGreaterThan(50);
+  const leads = ({ page, path, anchor }) => anchorsOf(path ? join(dirname(page), path) : page).includes(anchor);
+  expect(links.filter((link) => !leads(link))).toEqual([]);
+});
+
+it('the page of promises quotes tests that exist', () => {
+  const quoted = [...read('docs/promises.md').matchAll(/\[([^\]]+)\]\(\.\.\/(\S+\.spec\.js)\)/g)];
+  expect(quoted.length).toBeGreaterThan(8);
+  expect(quoted.filter(([, title, path]) => !read(path).includes(title)).map(([link]) => link)).toEqual([]);
+});
