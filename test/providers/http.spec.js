@@ -75,6 +75,12 @@ describe('httpRequest', () => {
     });
   });
 
+  it('does so with each cookie, and with a session header', async () => {
+    api.answer(200, { echoed: ['first-secret', 'second-secret', 'third-secret'] });
+    const headers = { ...HEADERS, cookie: 'a=first-secret; b=second-secret', 'x-session': 'third-secret' };
+    expect((await effectOf(place({ headers }), ORDER).perform()).echoed).toEqual(Array(3).fill('[redacted]'));
+  });
+
   it.each([
     [{ baseUrl: undefined }, /needs "baseUrl", or else a "gateway"/],
     [{ baseUrl: 'https://ada:hunter2@example.test' }, /^(?!.*hunter2).*with no credentials/],

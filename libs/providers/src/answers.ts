@@ -40,6 +40,14 @@ const SLACK_REFUSALS = new Set(
   unknown_method`.split(/\s+/),
 );
 
+export function jsonOrText(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
 export const fieldsOf = (value: unknown): Record<string, unknown> => Object(value) as Record<string, unknown>;
 
 const textOf = (value: unknown): string | undefined =>
@@ -51,7 +59,7 @@ function msUntil(timeMs: number, headers: Headers): number | undefined {
   return Number.isFinite(leftMs) ? Math.max(0, leftMs) : undefined;
 }
 
-function retryAfterMsOf(headers: Headers): number | undefined {
+export function retryAfterMsOf(headers: Headers): number | undefined {
   const value = headers.get('retry-after') ?? '';
   return /^\d+(\.\d+)?$/.test(value) ? Math.ceil(Number(value) * 1000) : msUntil(Date.parse(value), headers);
 }

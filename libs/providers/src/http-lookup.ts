@@ -1,5 +1,6 @@
-import { withoutCredentials } from './echoed-credentials.js';
 import { MAX_PAYLOAD_BYTES, toFailure, type wire } from '#protocol';
+import { retryAfterMsOf } from './answers.js';
+import { withoutCredentials } from './echoed-credentials.js';
 import { fillUrl, valueAt, type TemplateValues, type UrlTemplate } from './url-template.js';
 
 export interface FieldTest {
@@ -54,7 +55,7 @@ export async function lookUpOverHttp(
     if (!headers.has('accept')) headers.set('accept', 'application/json');
     // A redirect would take the credentials away from `baseUrl`.
     const response = await fetch(fillUrl(lookup, effect), { headers, redirect: 'manual', signal });
-    retryAfterMs = parseRetryAfter(response.headers.get('retry-after'));
+    retryAfterMs = retryAfterMsOf(response.headers) || undefined;
     return { ...(await readResponse(lookup, effect.key, response)), retryAfterMs };
   } catch (error) {
     const { code, message } = toFailure((error as Error).cause ?? error);
@@ -126,13 +127,6 @@ async function readJson({ body }: Response, headers: HttpLookup['headers']): Pro
   } catch {
     throw new Error('The answer is not JSON.');
   }
-}
-
-/** Seconds, or an HTTP date. */
-function parseRetryAfter(header: string | null): number | undefined {
-  if (!header) return undefined;
-  const ms = /^\d+(\.\d+)?$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now();
-  return ms > 0 ? ms : undefined;
 }
 
 /** RFC 6901. */

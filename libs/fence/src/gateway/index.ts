@@ -1,2 +1,2 @@
 export { Gateway, type Ledger } from './gateway.js';
-export type { Incoming, Provider } from './provider-request.js';
+export type { Provider } from './provider-request.js';

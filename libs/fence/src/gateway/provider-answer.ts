@@ -1,7 +1,7 @@
 import { promisify } from 'node:util';
 import { brotliDecompress, gunzip, inflate, inflateRaw, type ZlibOptions } from 'node:zlib';
 import { MAX_GATEWAY_BODY_BYTES } from '#protocol';
-import { withoutCredentials } from '#providers';
+import { jsonOrText, withoutCredentials } from '#providers';
 import { answerTooLarge, type Received } from './provider-client.js';
 import type { Provider } from './provider-request.js';
 
@@ -51,12 +51,4 @@ async function decoded(body: Buffer, codings: string): Promise<Buffer> {
   return body;
 }
 
-/** Parsed JSON, or else the text. */
-export function bodyOf({ bodyBase64 }: Answer): unknown {
-  const text = Buffer.from(bodyBase64, 'base64').toString();
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
-}
+export const bodyOf = ({ bodyBase64 }: Answer): unknown => jsonOrText(Buffer.from(bodyBase64, 'base64').toString());

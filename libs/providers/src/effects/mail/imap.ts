@@ -1,5 +1,5 @@
 import { absent, found, inconclusive, type LookupContext, type LookupResult } from '#worker';
-import { redact } from '../shared/options.js';
+import { redact } from '../../echoed-credentials.js';
 import { KEY_HEADER } from './message.js';
 import { load, settingsOf, type MailServer } from './server.js';
 

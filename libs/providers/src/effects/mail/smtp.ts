@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
 import { NotApplied, Rejected } from '#worker';
-import { redact } from '../shared/options.js';
+import { redact } from '../../echoed-credentials.js';
 import type { Message } from './message.js';
 import { load, settingsOf, type MailServer } from './server.js';
 

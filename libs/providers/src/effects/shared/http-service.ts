@@ -1,7 +1,8 @@
-import { NotApplied, Rejected, type PerformContext } from '#worker';
-import type { Answer, ReadAnswer, Verdict } from '../../answers.js';
+import { NotApplied, Rejected, type LookupContext, type PerformContext } from '#worker';
+import { jsonOrText, type Answer, type ReadAnswer, type Verdict } from '../../answers.js';
+import { withoutCredentials } from '../../echoed-credentials.js';
 import { beforeSending } from './input.js';
-import { redact, reveal, type Endpoint, type Secret } from './options.js';
+import { reveal, type Endpoint, type Secret } from './options.js';
 import { sendWithOwnClient, type Send } from './own-client.js';
 
 export interface Write {
@@ -30,10 +31,6 @@ export class ReadFailed extends Error {
   }
 }
 
-type Fetch = typeof fetch;
-
-const HOLDS_SECRET = /auth|key|token|secret|cookie|password/i;
-
 export const asJson = (value: unknown): Pick<Write, 'headers' | 'body' | 'params'> => ({
   headers: { 'content-type': 'application/json; charset=utf-8' },
   body: JSON.stringify(value),
@@ -52,14 +49,16 @@ export class HttpService {
   async write(context: PerformContext, describe: () => Write | Promise<Write>): Promise<unknown> {
     const { readAnswer, givesIds, send } = this.#options;
     const write = await beforeSending(describe);
-    const { headers, secrets } = await this.#headers(write.headers).catch((error: Error) => {
+    const configured = await this.#headers().catch((error: Error) => {
       throw new NotApplied(error.message, { cause: error.cause });
     });
     const { method = 'POST', path, body } = write;
+    const headers = new Headers(configured);
+    for (const [name, value] of Object.entries(write.headers)) headers.set(name, value);
     const response = await (send
       ? sendWithOwnClient(send, write, context)
       : context.fetch(this.#url(path), { method, headers, body }));
-    const answer = await answerOf(response, secrets);
+    const answer = await answerOf(response, configured);
     const { status, providerId, error, retryAfterMs } = readAnswer(answer);
     if (status === 'not-applied') throw new NotApplied(error?.message, { retryAfterMs });
     if (status === 'failed') throw new Rejected(error?.message, { code: error?.code });
@@ -69,10 +68,10 @@ export class HttpService {
   }
 
   /** @throws ReadFailed */
-  async read({ fetch }: { fetch: Fetch }, path: string, query?: URLSearchParams): Promise<Answer> {
-    const { headers, secrets } = await this.#headers({});
+  async read({ fetch }: Pick<LookupContext, 'fetch'>, path: string, query?: URLSearchParams): Promise<Answer> {
+    const headers = await this.#headers();
     const url = this.#url(query?.size ? `${path}?${query.toString()}` : path);
-    const answer = await answerOf(await fetch(url, { headers }), secrets);
+    const answer = await answerOf(await fetch(url, { headers }), headers);
     const verdict = this.#options.readAnswer(answer);
     if (verdict.status !== 'succeeded') throw new ReadFailed(verdict);
     return answer;
@@ -83,30 +82,23 @@ export class HttpService {
     return gateway ? path : baseUrl!.replace(/\/+$/, '') + path;
   }
 
-  async #headers(own: Record<string, string>): Promise<{ headers: Headers; secrets: string[] }> {
+  /** Those that go with every request, credentials among them. */
+  async #headers(): Promise<Record<string, string>> {
     const { gateway, bearer, headers: configured } = this.#options;
     const authorization = bearer && !gateway ? `Bearer ${await reveal(bearer)}` : undefined;
-    const headers = new Headers();
-    const secrets: string[] = [];
+    const headers: Record<string, string> = {};
     for (const [name, secret] of Object.entries({ ...configured, ...(authorization && { authorization }) })) {
       if (secret === undefined) continue;
       const value = await reveal(secret);
       // `Headers` would refuse it too, in a message that quotes it.
       if (/[^\t -~]/.test(value)) throw new Error(`The header ${name} has a character that a header cannot hold.`);
-      headers.set(name, value);
-      if (HOLDS_SECRET.test(name)) secrets.push(value.split(' ').at(-1)!);
+      headers[name] = value;
     }
-    for (const [name, value] of Object.entries(own)) headers.set(name, value);
-    return { headers, secrets };
+    return headers;
   }
 }
 
-async function answerOf(response: Response, secrets: string[]): Promise<Answer> {
+async function answerOf(response: Response, sent: Record<string, string>): Promise<Answer> {
   const { status, headers } = response;
-  const text = redact(await response.text(), secrets);
-  try {
-    return { status, headers, body: JSON.parse(text) };
-  } catch {
-    return { status, headers, body: text };
-  }
+  return { status, headers, body: jsonOrText(withoutCredentials(await response.text(), sent)) };
 }

@@ -58,12 +58,6 @@ export async function reveal(secret: Secret): Promise<string> {
   }
 }
 
-/** Anything shorter would turn up in answers by chance. */
-const SHORTEST_SECRET = 8;
-
-export const redact = (text: string, secrets: string[]): string =>
-  secrets.reduce((rest, it) => (it.length < SHORTEST_SECRET ? rest : rest.replaceAll(it, '[redacted]')), text);
-
 /** The provider's defaults, under whichever of them the user has set. */
 export function define<Input, Output>(
   options: Policy & Pick<Endpoint, 'gateway'> & { dedupWindowMs?: number },
