@@ -106,11 +106,22 @@ it.each([200, 404, 409])('takes no lookup answer %i from a tool that lacks the g
   expect(answer).toMatchObject({ status: 'inconclusive', error: expect.stringContaining('No guard answered') });
 });
 
+it('keeps a credential that is no valid header out of its error', async () => {
+  const effect = guardedEffect({ name: 'refund', url: plane.url, headers: { authorization: 'Bearer a\nhunter2' } });
+  await expect(effect.perform({}, contextOf({ key: 'k', token: 1, attempt: 1 }))).rejects.toMatchObject({
+    name: 'NotApplied',
+    message: expect.not.stringContaining('hunter2'),
+  });
+});
+
 it('names a mistaken option', () => {
   expect(() => new Guard({})).toThrow('"records" must be');
   expect(() => new Guard({ records: sqliteRecords(new Database(':memory:')), url: '127.0.0.1:7421' })).toThrow(
     'HTTP address',
   );
   expect(() => guardedEffect({ name: 'refund' })).toThrow('"url" must be');
-  expect(() => sqliteRecords(new Database(':memory:'), { table: 'my table' })).toThrow('not a table name');
+  expect(() => sqliteRecords(new Database(':memory:'), { table: 'my table' })).toThrow('"table" must be');
+  expect(() => sqliteRecords(new Database(':memory:'), { transaction: true })).toThrow('no option "transaction"');
+  expect(() => sqliteRecords('tool.db')).toThrow('needs a better-sqlite3 database');
+  expect(() => guardedEffect({ name: 'refund', url: plane.url, gateway: 'billing' })).toThrow('no option "gateway"');
 });

@@ -24,8 +24,6 @@ export interface ClaimCheckOptions extends AccessOptions {
   pool?: string | readonly string[];
   /** For an `https://` url. */
   tls?: TlsTrust;
-  /** Sent to the control plane with every check. */
-  headers?: Record<string, string>;
 }
 
 export type Verdict = { admission: wire.AdmitAttemptResponse } | { refusal: { code: string; detail: string } };
@@ -47,7 +45,7 @@ export class ClaimCheck {
   private current = 0;
 
   constructor(
-    { url, pool, accessToken, tls = {}, headers }: ClaimCheckOptions,
+    { url, pool, accessToken, tls = {} }: ClaimCheckOptions,
     private readonly timeoutMs: number,
   ) {
     const urls = listOf(url ?? (process.env.HANDBACK_URL || `http://127.0.0.1:${DEFAULT_HTTP_PORT}`));
@@ -63,11 +61,7 @@ export class ClaimCheck {
     const misnamed = this.pools.find((it) => !POOL_NAME.test(it));
     if (misnamed !== undefined)
       throw new HandbackError('INVALID_OPTION', `"${misnamed}" is not a pool name. Use ${POOL_NAME_RULE}.`);
-    this.#headers = {
-      ...Object.fromEntries(new Headers(headers)),
-      ...authorizationFor(accessTokenOf({ accessToken })),
-      'content-type': 'application/json',
-    };
+    this.#headers = { ...authorizationFor(accessTokenOf({ accessToken })), 'content-type': 'application/json' };
     this.ca = authoritiesOf(tls);
   }
 

@@ -1,4 +1,5 @@
 import type { ClaimCheck } from './claim-check.js';
+import type { Hold, KeyTable, Standing } from './key-table.js';
 import {
   ownReply,
   readPresented,
@@ -8,7 +9,6 @@ import {
   type Reply,
   type Unchecked,
 } from './protocol.js';
-import type { Hold, Records, Standing } from './records.js';
 
 /** What a guarded handler knows of its request. */
 export interface GuardedCall<Client> extends Readonly<Presented> {
@@ -57,7 +57,7 @@ const NOT_STORED = /^(set-cookie|date|connection|keep-alive|transfer-encoding|co
 export class Fence<Client> {
   constructor(
     private readonly claims: ClaimCheck,
-    private readonly records: Records<Client>,
+    private readonly records: KeyTable<Client>,
     private readonly timeoutMs: number,
     private readonly onError: (error: unknown) => void,
   ) {}

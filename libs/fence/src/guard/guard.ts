@@ -6,7 +6,7 @@ import { Fence, INTERRUPTED, type GuardedCall } from './fence.js';
 import { HeldResponse } from './held-response.js';
 import { answerOf, isPlainRead, responseOf, serve } from './http.js';
 import { answerOfResult, resultOf, saidIn, type McpRefusal, type McpResult } from './mcp.js';
-import { Records } from './records.js';
+import { tableOf, type Records } from './records.js';
 
 export interface GuardOptions<Client> extends ClaimCheckOptions {
   /** From `sqliteRecords` or `postgresRecords`. Every instance of the tool must use the same ones. */
@@ -25,7 +25,7 @@ export class Guard<Client = undefined> {
 
   constructor(options: GuardOptions<Client>) {
     const records = (it: unknown) =>
-      it instanceof Records ? undefined : 'what sqliteRecords or postgresRecords returns';
+      tableOf(it as Records) ? undefined : 'what sqliteRecords or postgresRecords returns';
     checkOptions(
       'Guard',
       options,
@@ -35,7 +35,6 @@ export class Guard<Client = undefined> {
         pool: any,
         accessToken: isText,
         tls: isTlsTrust,
-        headers: any,
         timeoutMs: isWhole(1),
         onError: isFunction,
       },
@@ -43,7 +42,7 @@ export class Guard<Client = undefined> {
     );
     const { timeoutMs = 5000, onError = console.error } = options;
     this.#onError = onError;
-    this.#fence = new Fence(new ClaimCheck(options, timeoutMs), options.records, timeoutMs, onError);
+    this.#fence = new Fence(new ClaimCheck(options, timeoutMs), tableOf(options.records)!, timeoutMs, onError);
   }
 
   /** Middleware for Express and Connect: `app.use('/refunds', guard.express)`. */

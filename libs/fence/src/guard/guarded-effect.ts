@@ -1,4 +1,5 @@
-import { HandbackError } from '#protocol';
+import { any, checkOptions, isFunction, isName, type Check } from '#protocol/check-options';
+import { jsonOrText, retryAfterMsOf } from '#providers';
 import {
   defineEffect,
   found,
@@ -10,20 +11,22 @@ import {
   type EffectDefinition,
   type LookupResult,
 } from '#worker';
-import { HEADER, headersOf, MCP_LOOKUP_TOOL, META, TRY_LATER, type Outcome, type Presented } from './protocol.js';
+import { HEADER, headersOf, MCP_LOOKUP_TOOL, META, metaOf, TRY_LATER, type Outcome } from './protocol.js';
 
-type Policy<Input, Output> = Pick<
-  EffectDefinition<Input, Output>,
-  | 'name'
-  | 'kind'
-  | 'providerId'
-  | 'timeoutMs'
-  | 'maxAttempts'
-  | 'retryDelayMs'
-  | 'expiresAfterMs'
-  | 'provider'
-  | 'manualCheck'
->;
+/** `defineEffect` checks their values. Its other options would give grounds for a retry that the guard has not. */
+const POLICY_CHECKS = {
+  name: any,
+  kind: any,
+  providerId: any,
+  timeoutMs: any,
+  maxAttempts: any,
+  retryDelayMs: any,
+  expiresAfterMs: any,
+  provider: any,
+  manualCheck: any,
+};
+
+type Policy<Input, Output> = Pick<EffectDefinition<Input, Output>, keyof typeof POLICY_CHECKS>;
 
 export interface GuardedEffectOptions<Input, Output> extends Policy<Input, Output> {
   /** The guarded route. It gets the input as JSON, and lookups as a GET. */
@@ -53,6 +56,13 @@ interface Heard {
   retryAfterMs?: number;
 }
 
+const isUrl: Check = (value) =>
+  typeof value === 'function' || (/^https?:/.test(String(value)) && URL.canParse(String(value)))
+    ? undefined
+    : 'an http:// or https:// URL, or a function that returns one';
+const isWrite: Check = (value) =>
+  /^(POST|PUT|PATCH|DELETE)$/.test(String(value)) ? undefined : 'POST, PUT, PATCH or DELETE';
+
 const RAN_NOTHING = new Set<unknown>(['not-applied', 'sealed', 'refused', 'unavailable'] satisfies Outcome[]);
 const QUOTED_CHARS = 500;
 const MANUAL_CHECK =
@@ -63,20 +73,18 @@ const MANUAL_CHECK =
 export function guardedEffect<Input = unknown, Output = unknown>(
   options: GuardedEffectOptions<Input, Output>,
 ): EffectDefinition<Input, Output> {
+  checkOptions('guardedEffect', options, { ...POLICY_CHECKS, url: isUrl, method: isWrite, headers: any }, ['url']);
   const { url, method = 'POST', headers, ...policy } = options;
-  if (typeof url !== 'function' && !(/^https?:/.test(String(url)) && URL.canParse(String(url)))) {
-    throw new HandbackError(
-      'INVALID_OPTION',
-      'guardedEffect: "url" must be an http:// or https:// URL, or a function that returns one.',
-    );
-  }
-  if (!/^(POST|PUT|PATCH|DELETE)$/.test(method))
-    throw new HandbackError('INVALID_OPTION', 'guardedEffect: "method" must be POST, PUT, PATCH or DELETE.');
   const urlFor = (input: Input) => (typeof url === 'function' ? url(input) : url);
   const headersWith = async (ours: Record<string, string>) => {
-    const all = new Headers(typeof headers === 'function' ? await headers() : headers);
-    for (const [name, value] of Object.entries(ours)) all.set(name, value);
-    return all;
+    try {
+      const all = new Headers(typeof headers === 'function' ? await headers() : headers);
+      for (const [name, value] of Object.entries(ours)) all.set(name, value);
+      return all;
+    } catch (cause) {
+      // Its message would be stored, and may quote the credentials.
+      throw new NotApplied('The function that gives "headers" threw, or one is not a valid header.', { cause });
+    }
   };
   return defineEffect<Input, Output>({
     manualCheck: MANUAL_CHECK,
@@ -94,9 +102,7 @@ export function guardedEffect<Input = unknown, Output = unknown>(
         [HEADER.since]: since,
         'cache-control': 'no-cache, no-store',
       });
-      return lookedUp(
-        await hearHttp(await fetch(urlFor(input), { headers, redirect: 'manual', signal: context.signal })),
-      );
+      return lookedUp(await hearHttp(await context.fetch(urlFor(input), { headers })));
     },
   });
 }
@@ -105,15 +111,9 @@ export function guardedEffect<Input = unknown, Output = unknown>(
 export function guardedMcpEffect<Input extends Record<string, unknown> = Record<string, unknown>, Output = unknown>(
   options: GuardedMcpEffectOptions<Input, Output>,
 ): EffectDefinition<Input, Output> {
+  const checks = { ...POLICY_CHECKS, tool: isName, callTool: isFunction };
+  checkOptions('guardedMcpEffect', options, checks, ['tool', 'callTool']);
   const { tool, callTool, ...policy } = options;
-  if (typeof tool !== 'string' || typeof callTool !== 'function') {
-    throw new HandbackError('INVALID_OPTION', 'guardedMcpEffect needs "tool", a name, and "callTool", a function.');
-  }
-  const metaOf = ({ key, token, attempt }: Presented) => ({
-    [META.key]: key,
-    [META.token]: token,
-    [META.attempt]: attempt,
-  });
   return defineEffect<Input, Output>({
     manualCheck: MANUAL_CHECK,
     ...policy,
@@ -147,9 +147,15 @@ async function hearHttp(response: Response): Promise<Heard> {
   const { status, headers } = response;
   const outcome = (headers.get(HEADER.outcome) ?? undefined) as Outcome | undefined;
   const text = await response.text();
-  const retryAfterMs = Number(headers.get('retry-after')) * 1000 || undefined;
+  const retryAfterMs = retryAfterMsOf(headers);
   const message = `The tool answered ${status}: ${text.slice(0, QUOTED_CHARS)}`;
-  return { outcome, verdict: verdictOf(status, outcome !== undefined), result: parsed(text), message, retryAfterMs };
+  return {
+    outcome,
+    verdict: verdictOf(status, outcome !== undefined),
+    result: jsonOrText(text),
+    message,
+    retryAfterMs,
+  };
 }
 
 function verdictOf(status: number, isGuards: boolean): Heard['verdict'] {
@@ -158,14 +164,6 @@ function verdictOf(status: number, isGuards: boolean): Heard['verdict'] {
   // From a proxy, a redirect, a conflict or a time-out says nothing certain about the tool behind it.
   const isDoubtful = !isGuards && (status < 400 || status === 409 || status === 499 || TRY_LATER.has(status));
   return status >= 500 || isDoubtful ? 'unknown' : 'rejected';
-}
-
-function parsed(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return text;
-  }
 }
 
 function hearMcp(answer: unknown): Heard {

@@ -1,5 +1,7 @@
-import { checkOptions, isWhole, any } from '#protocol/check-options';
-import { checkTable, createTable, KeyBusy, Records, type Query, type SharedTransaction } from './records.js';
+import { checkOptions, invalidOption, isWhole } from '#protocol/check-options';
+import { createTable, DEFAULT_TABLE, isTableName, KeyBusy, KeyTable } from './key-table.js';
+import type { Query, SharedTransaction } from './key-table.js';
+import { recordsIn, type Records } from './records.js';
 
 /** As much of a `pg` client as the guard uses. */
 export interface PostgresClient {
@@ -34,10 +36,14 @@ export function postgresRecords<Client extends PostgresClient = PostgresClient>(
 ): Records<Client>;
 export function postgresRecords(pool: PostgresPool, options?: PostgresOptions): Records;
 export function postgresRecords(pool: PostgresPool, options: PostgresOptions = {}): Records<unknown> {
+  if (typeof pool?.connect !== 'function') throw invalidOption('postgresRecords needs a pg.Pool.');
   const isFlag = (it: unknown) => (typeof it === 'boolean' ? undefined : 'true or false');
-  checkOptions('postgresRecords', options, { table: any, transaction: isFlag, transactionTimeoutMs: isWhole(1) });
-  const { table = 'handback_guard', transaction, transactionTimeoutMs = 120_000 } = options;
-  checkTable(table);
+  checkOptions('postgresRecords', options, {
+    table: isTableName,
+    transaction: isFlag,
+    transactionTimeoutMs: isWhole(1),
+  });
+  const { table = DEFAULT_TABLE, transaction, transactionTimeoutMs = 120_000 } = options;
   const open = () => Transaction.begin(pool, transactionTimeoutMs);
   let ready: Promise<void> | undefined;
   const begin = async () => {
@@ -48,7 +54,7 @@ export function postgresRecords(pool: PostgresPool, options: PostgresOptions = {
     }));
     return open();
   };
-  return new Records({ run: (work) => within(begin, work), share: transaction ? begin : undefined }, table);
+  return recordsIn(new KeyTable({ run: (work) => within(begin, work), share: transaction ? begin : undefined }, table));
 }
 
 async function within<T>(begin: () => Promise<Transaction>, work: (query: Query) => Promise<T>): Promise<T> {

@@ -66,6 +66,12 @@ export const headersOf = ({ key, token, attempt }: Presented): Record<string, st
   [HEADER.attempt]: String(attempt),
 });
 
+export const metaOf = ({ key, token, attempt }: Presented): Record<string, unknown> => ({
+  [META.key]: key,
+  [META.token]: token,
+  [META.attempt]: attempt,
+});
+
 /** The guard's own answer, as RFC 9457 problem details. */
 export function ownReply(outcome: Outcome, status: number, code: string, detail: string): Reply {
   const body = Buffer.from(JSON.stringify({ type: `urn:handback:problem:${code}`, status, code, detail }));

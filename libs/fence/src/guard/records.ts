@@ -1,210 +1,32 @@
-import { HandbackError } from '#protocol';
-import type { Answer } from './protocol.js';
+import { checkOptions, isWhole } from '#protocol/check-options';
+import type { KeyTable } from './key-table.js';
 
-export type Value = string | number | Uint8Array;
-/** Runs one statement whose parameters are `?`, and resolves with the rows of its result. */
-export type Query = (sql: string, values: Value[]) => Promise<unknown[]>;
+declare const CLIENT: unique symbol;
 
-/** What a database must give the guard. `Client` is what a handler gets of a shared transaction. */
-export interface Store<Client> {
-  /** Runs `work`'s statements, and resolves once they are durable. Rejects with `KeyBusy` if another transaction has the key. */
-  run<T>(work: (query: Query) => Promise<T>): Promise<T>;
-  /** Only if the handler's writes share the transaction that records its key. */
-  share?: () => Promise<SharedTransaction<Client>>;
-}
-
-export interface SharedTransaction<Client> {
-  readonly query: Query;
-  /** Marks where the handler's writes begin. */
-  lend(): Promise<Client>;
-  /** Rejects if the transaction is lost while the handler has it. */
-  readonly lost: Promise<never>;
-  /** Ends the handler's access. */
-  takeBack(keepsWrites: boolean): Promise<void>;
-  commit(): Promise<void>;
-  /** Rolls back what is not committed. It never rejects. */
-  close(): Promise<void>;
-}
-
-export class KeyBusy extends Error {}
-
-export type Standing = { state: 'free' | 'started' } | { state: 'finished'; answer: Answer };
-
-interface Row {
-  state: Standing['state'];
-  status: number;
-  headers: string;
-  body: Uint8Array;
-}
-
-/** A handler's hold on its key. */
-export interface Hold<Client> {
-  client: Client;
-  isShared: boolean;
-  lost?: Promise<never>;
-  finish(answer: Answer): Promise<void>;
-  /** Frees the key for a later attempt, and bars this one. */
-  release(): Promise<void>;
-}
-
-/** The row under this key, which no request can have, holds the time up to which records were pruned. */
-const HORIZON = '#pruned';
-
-export function checkTable(table: string): string {
-  if (/^[a-z_]\w{0,62}(\.[a-z_]\w{0,62})?$/i.test(table)) return table;
-  throw new HandbackError('INVALID_OPTION', `"${table}" is not a table name. Use letters, digits and underscores.`);
-}
-
-export const createTable = (table: string, bytes: 'BLOB' | 'BYTEA'): string => `CREATE TABLE IF NOT EXISTS ${table} (
-  key TEXT PRIMARY KEY, state TEXT NOT NULL, attempt INTEGER NOT NULL DEFAULT 0, sealed INTEGER NOT NULL DEFAULT 0,
-  status INTEGER, headers TEXT, body ${bytes}, updated_ms BIGINT NOT NULL)`;
-
-/**
- * What the tool knows of each key. Starting and sealing are each one statement on the key's row, so the database
- * puts them in an order: whichever comes second sees the first.
- */
-export class Records<Client = undefined> {
-  constructor(
-    private readonly store: Store<Client>,
-    private readonly table: string,
-  ) {}
-
-  /** @internal A key that was started by an attempt up to `cleared` may be started again. */
-  async start(key: string, attempt: number, cleared: number): Promise<{ hold: Hold<Client> } | Standing> {
-    try {
-      return await (this.store.share
-        ? this.startShared(await this.store.share(), key, attempt, cleared)
-        : this.startAlone(key, attempt, cleared));
-    } catch (error) {
-      if (error instanceof KeyBusy) return { state: 'started' };
-      throw error;
-    }
-  }
-
-  /** @internal Bars every attempt up to this one. `prunedUpTo` is read last, so it covers whatever was missing. */
-  async seal(key: string, attempt: number): Promise<Standing & { prunedUpTo?: number }> {
-    try {
-      return await this.store.run(async (query) => {
-        const [row] = await query(
-          `INSERT INTO ${this.table} AS it (key, state, sealed, updated_ms) VALUES (?, 'free', ?, ?) ON CONFLICT (key) DO UPDATE
-           SET sealed = CASE WHEN it.sealed < excluded.sealed THEN excluded.sealed ELSE it.sealed END,
-               updated_ms = excluded.updated_ms
-           RETURNING state, status, headers, body`,
-          [key, attempt, Date.now()],
-        );
-        const [horizon] = await query(`SELECT updated_ms FROM ${this.table} WHERE key = ?`, [HORIZON]);
-        const prunedUpTo = horizon ? Number((horizon as { updated_ms: unknown }).updated_ms) : undefined;
-        return { ...standingOf(row as Row), prunedUpTo };
-      });
-    } catch (error) {
-      if (error instanceof KeyBusy) return { state: 'started' };
-      throw error;
-    }
-  }
-
+/** Where a guard keeps what it knows of each key. `Client` is what a handler gets of a shared transaction. */
+export interface Records<Client = undefined> {
   /**
    * Deletes finished and sealed keys that nothing has touched for this long, and resolves with their number. Started
    * keys stay. From then on, the lookup of an effect that old is inconclusive if the key has no record.
    */
-  async prune({ olderThanMs }: { olderThanMs: number }): Promise<number> {
-    if (!Number.isSafeInteger(olderThanMs) || olderThanMs < 0) {
-      throw new HandbackError('INVALID_OPTION', 'prune: "olderThanMs" must be a whole number of at least 0.');
-    }
-    const before = Date.now() - olderThanMs;
-    await this.store.run((query) =>
-      query(
-        `INSERT INTO ${this.table} AS it (key, state, updated_ms) VALUES (?, 'horizon', ?) ON CONFLICT (key) DO UPDATE
-         SET updated_ms = excluded.updated_ms WHERE it.updated_ms < excluded.updated_ms RETURNING key`,
-        [HORIZON, before],
-      ),
-    );
-    const isOld = `state IN ('free', 'finished') AND updated_ms < ?`;
-    // In batches, so that no request waits long for a lock. The test is repeated for rows that changed meanwhile.
-    const sql = `DELETE FROM ${this.table} WHERE ${isOld} AND key IN (SELECT key FROM ${this.table} WHERE ${isOld} LIMIT 1000) RETURNING key`;
-    for (let total = 0; ; await new Promise((resolve) => setImmediate(resolve))) {
-      const { length } = await this.store.run((query) => query(sql, [before, before]));
-      if (length === 0) return total;
-      total += length;
-    }
-  }
-
-  private async startAlone(key: string, attempt: number, cleared: number) {
-    const obstacle = await this.store.run((query) => this.markStarted(query, key, attempt, cleared));
-    const hold: Hold<Client> = {
-      client: undefined as Client,
-      isShared: false,
-      finish: (answer) => this.store.run((query) => this.markFinished(query, key, answer)),
-      release: () => this.store.run((query) => this.markFree(query, key, attempt)),
-    };
-    return obstacle ?? { hold };
-  }
-
-  private async startShared(transaction: SharedTransaction<Client>, key: string, attempt: number, cleared: number) {
-    const { query, lost } = transaction;
-    const end = async (keepsWrites: boolean, mark: () => Promise<void>) => {
-      try {
-        await transaction.takeBack(keepsWrites);
-        await mark();
-        await transaction.commit();
-      } finally {
-        await transaction.close();
-      }
-    };
-    let hold: Hold<Client> | undefined;
-    try {
-      const obstacle = await this.markStarted(query, key, attempt, cleared);
-      if (obstacle) return obstacle;
-      hold = {
-        client: await transaction.lend(),
-        isShared: true,
-        lost,
-        // The worker takes a 4xx to mean that nothing happened, so that is made true.
-        finish: (answer) => end(answer.status < 400, () => this.markFinished(query, key, answer)),
-        release: () => end(false, () => this.markFree(query, key, attempt)),
-      };
-      return { hold };
-    } finally {
-      if (!hold) await transaction.close();
-    }
-  }
-
-  /** Resolves with what stands in the way, if anything does. */
-  private async markStarted(
-    query: Query,
-    key: string,
-    attempt: number,
-    cleared: number,
-  ): Promise<Standing | undefined> {
-    const started = await query(
-      `INSERT INTO ${this.table} AS it (key, state, attempt, updated_ms) VALUES (?, 'started', ?, ?) ON CONFLICT (key) DO UPDATE
-       SET state = 'started', attempt = excluded.attempt, updated_ms = excluded.updated_ms
-       WHERE it.sealed < excluded.attempt AND (it.state = 'free' OR (it.state = 'started' AND it.attempt <= ?))
-       RETURNING key`,
-      [key, attempt, Date.now(), Math.min(cleared, attempt - 1)],
-    );
-    if (started.length > 0) return undefined;
-    const [row] = await query(`SELECT state, status, headers, body FROM ${this.table} WHERE key = ?`, [key]);
-    return standingOf(row as Row);
-  }
-
-  private async markFinished(query: Query, key: string, { status, headers, body }: Answer): Promise<void> {
-    await query(
-      `UPDATE ${this.table} SET state = 'finished', status = ?, headers = ?, body = ?, updated_ms = ?
-       WHERE key = ? AND state <> 'finished' RETURNING key`,
-      [status, JSON.stringify(headers), Buffer.from(body), Date.now(), key],
-    );
-  }
-
-  private async markFree(query: Query, key: string, attempt: number): Promise<void> {
-    await query(
-      `UPDATE ${this.table} SET state = 'free', sealed = CASE WHEN sealed < attempt THEN attempt ELSE sealed END, updated_ms = ?
-       WHERE key = ? AND state = 'started' AND attempt = ? RETURNING key`,
-      [Date.now(), key, attempt],
-    );
-  }
+  prune(options: { olderThanMs: number }): Promise<number>;
+  /** Only carries the type. */
+  readonly [CLIENT]?: Client;
 }
 
-function standingOf({ state, status, headers, body }: Row): Standing {
-  if (state !== 'finished') return { state };
-  return { state, answer: { status: Number(status), headers: JSON.parse(headers) as Answer['headers'], body } };
+/** Only the guard may start or seal a key, so users never hold the table itself. */
+const tables = new WeakMap<object, KeyTable<unknown>>();
+
+export function recordsIn<Client>(table: KeyTable<Client>): Records<Client> {
+  const records: Records<Client> = {
+    async prune(options) {
+      checkOptions('prune', options, { olderThanMs: isWhole(0) }, ['olderThanMs']);
+      return table.prune(Date.now() - options.olderThanMs);
+    },
+  };
+  tables.set(records, table);
+  return records;
 }
+
+export const tableOf = <Client>(records: Records<Client>): KeyTable<Client> | undefined =>
+  tables.get(records) as KeyTable<Client> | undefined;
