@@ -159,5 +159,7 @@ test('asks a guard about a call whose answer was lost, and offers no agent its l
 
 it.each([
   [{ name: 'a' }, 'either "command" or "url"'],
+  [{ name: 'a', command: 'true', policies: { book: { gateway: 'bookings' } } }, 'remove "gateway"'],
+  [{ name: 'a', command: 'true', policies: { book: { guarded: true, readOnly: true } } }, 'neither each other'],
   [{ name: 'a', command: join(ROOT, 'no-such-program') }, /Could not connect to MCP server "a".*Check its "command"/],
 ])('says what is wrong with %j', (options, message) => expect(connectMcp(options)).rejects.toThrow(message));

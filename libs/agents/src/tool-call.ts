@@ -17,8 +17,12 @@ export interface ToolCall {
 }
 
 /** The tool did not run. The message is for the model. */
-export class NotApproved extends Error {
+export class NotApproved extends HandbackError {
   override name = 'NotApproved';
+
+  constructor(reason: string) {
+    super('NOT_APPROVED', `The call was not approved, and was not made. ${reason}`.trim());
+  }
 }
 
 const DEFAULT_APPROVAL_TIMEOUT_MS = 24 * 3_600_000;
@@ -85,5 +89,5 @@ async function mustBeApproved(run: Run, name: string, call: ToolCall): Promise<v
       throw error;
     });
   if (answer?.approved === true) return;
-  throw new NotApproved(`The call was not approved, and was not made. ${answer?.reason ?? ''}`.trim());
+  throw new NotApproved(answer?.reason ?? '');
 }

@@ -1,8 +1,9 @@
 import { fromJsonSchema, type Tool } from '@modelcontextprotocol/client';
 import { guardedMcpEffect } from '#fence/guard';
+import { MCP_LOOKUP_TOOL, metaOf } from '#fence/guard/protocol';
 import { Rejected, type EffectDefinition, type LookupContext, type LookupResult, type PerformContext } from '#worker';
-import { any, checkOptions, invalidOption, isName, isText } from '#worker/core';
-import { definitionOf, effectsOf, mustNameTools, policyIn, type ToolPolicy } from '../policy.js';
+import { any, checkOptions, invalidOption, isFunction, isName, isText } from '#worker/core';
+import { definitionOf, effectsOf, isBoolean, mustNameTools, policyIn, type ToolPolicy } from '../policy.js';
 import { callTool } from '../tool-call.js';
 import { Connection, type Endpoint } from './connection.js';
 import { textOf } from './content.js';
@@ -10,10 +11,10 @@ import { backings, type Backing, type McpResult, type McpServer } from './server
 
 type Input = Record<string, unknown>;
 
-export interface McpToolPolicy extends Omit<
-  ToolPolicy<Input, McpResult>,
-  'perform' | 'lookup' | 'gateway' | 'fromAnswer'
-> {
+/** Calls go straight to the server. With `gateway`, one that was lost would pass for one that was never sent. */
+const NOT_FOR_MCP = ['perform', 'gateway', 'fromAnswer'] as const;
+
+export interface McpToolPolicy extends Omit<ToolPolicy<Input, McpResult>, 'lookup' | (typeof NOT_FOR_MCP)[number]> {
   /** As an effect's lookup. `callTool` asks the same server, and sends no key. */
   readonly lookup?: (
     input: Input,
@@ -42,7 +43,7 @@ const OPTIONS = {
   cwd: isText,
   url: any,
   headers: any,
-  trustAnnotations: (value: unknown) => (typeof value === 'boolean' ? undefined : 'true or false'),
+  trustAnnotations: isBoolean,
   policies: any,
 };
 
@@ -58,15 +59,28 @@ const IDEMPOTENT_FOR_MS = 3_600_000;
 export async function connectMcp(options: McpOptions): Promise<McpServer> {
   checkOptions('connectMcp', options, OPTIONS, ['name']);
   if (!options.command === !options.url) throw invalidOption('connectMcp needs either "command" or "url".');
+  for (const [tool, policy] of Object.entries(options.policies ?? {})) checkPolicy(tool, policy);
   const connection = new Connection(options.name, options);
   try {
     // A call of the guard's lookup seals a key, so no model may be offered it.
-    const tools = (await connection.listTools()).filter(({ name }) => name !== 'handback_lookup');
+    const tools = (await connection.listTools()).filter(({ name }) => name !== MCP_LOOKUP_TOOL);
     return serverOf(connection, tools, options);
   } catch (error) {
     await connection.close();
     throw error;
   }
+}
+
+/** `definitionOf` checks the fields that the policy of any tool has. */
+function checkPolicy(tool: string, policy: McpToolPolicy): void {
+  const what = `The policy of "${tool}"`;
+  const { lookup, isRejection, guarded, readOnly } = policy;
+  const checks = { lookup: isFunction, isRejection: isFunction, guarded: isBoolean };
+  checkOptions(what, { lookup, isRejection, guarded }, checks);
+  const unusable = NOT_FOR_MCP.find((field) => field in policy);
+  if (unusable) throw invalidOption(`${what}: an MCP tool is called on its server, so remove "${unusable}".`);
+  if ([readOnly, guarded, lookup ?? isRejection].filter(Boolean).length > 1)
+    throw invalidOption(`${what}: "readOnly" and "guarded" go with neither each other, "lookup" nor "isRejection".`);
 }
 
 function serverOf(connection: Connection, tools: Tool[], options: McpOptions): McpServer {
@@ -128,9 +142,9 @@ function plainCalls(
   { lookup, isRejection }: McpToolPolicy,
 ): Pick<EffectDefinition<Input, unknown>, 'perform' | 'lookup'> {
   return {
-    async perform(input, { key, token, attempt, signal }) {
-      const _meta = { 'dev.handback/key': key, 'dev.handback/token': token, 'dev.handback/attempt': attempt };
-      const result = await connection.callTool({ name: tool, arguments: input, _meta }, signal);
+    async perform(input, context) {
+      const params = { name: tool, arguments: input, _meta: metaOf(context) };
+      const result = await connection.callTool(params, context.signal);
       // A server also sets `isError` when its own upstream timed out, or when it failed halfway.
       if (result.isError) throw isRejection?.(result) ? new Rejected(textOf(result)) : new Error(textOf(result));
       return result;

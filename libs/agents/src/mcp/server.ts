@@ -19,7 +19,7 @@ export interface McpServer {
   /**
    * Calls a tool from a handler, as the effect or step with this name, after any approval that its policy asks for.
    *
-   * @throws EffectFailed, StepFailed for a read-only tool, or an error named NotApproved
+   * @throws EffectFailed, StepFailed for a read-only tool, or HandbackError NOT_APPROVED
    */
   call(run: Run, name: string, tool: string, input?: Record<string, unknown>): Promise<McpResult>;
   /** Ends the connection, and a stdio server with it. Call it after the worker has drained. */
