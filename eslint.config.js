@@ -22,7 +22,7 @@ const MAY_IMPORT = {
   'libs/client': ['runtime', 'protocol'],
   'libs/worker': ['runtime', 'protocol'],
   'libs/agents': ['protocol', 'worker', 'fence'],
-  'libs/testing': ['runtime', 'domain', 'protocol', 'worker'],
+  'libs/testing': ['runtime', 'domain', 'protocol', 'worker', 'reconciler/lookup'],
   'apps/control-plane': [
     'runtime',
     'domain',

@@ -1,9 +1,11 @@
-import { lastAttempt, loseWorker, type Effect, type LookupAnswer, type Recorded } from '#domain';
+import { loseWorker, type Effect, type LookupAnswer, type Recorded } from '#domain';
 import { Link, toFailure, type Call, type ChannelListener, type Reply, type RequestOf, type wire } from '#protocol';
+import { questionAbout } from '#reconciler/lookup';
 import { deferred } from '#runtime';
 import type { EffectDefinition, Run } from '#worker';
 import { settingsOf, WorkerCore } from '#worker/core';
 import type { Clock } from './clock.js';
+import { behindGateway } from './gateway.js';
 import { open, pack, timeOf, type MemoryPool } from './memory-pool.js';
 import { effectsFor, faked, type Boundary, type Interruption, type TestOptions } from './options.js';
 
@@ -165,7 +167,8 @@ export class Shift {
     };
     const withFake = <Input, Output>(name: string, real: EffectDefinition<Input, Output>): typeof real => {
       if (typeof real?.perform !== 'function') return real;
-      const definition = faked(real, this.scene.options) as typeof real;
+      const fake = faked(real, this.scene.options);
+      const definition = (fake === real ? real : behindGateway(this.scene.pool, fake)) as typeof real;
       const perform: typeof real.perform = (input, context) =>
         this.busy(context.signal, () => definition.perform(input, context)).finally(() => {
           if (!context.signal.aborted) this.reach({ name, at: 'performed' });
@@ -199,20 +202,6 @@ export class Shift {
 }
 
 function lookupOf(effect: Effect): wire.Lookup {
-  const { key, runId, name, type, session, attempts } = effect;
-  const [input, firstIntentAt, { token }] = [open(effect.input), timeOf(attempts[0]!.at)!, lastAttempt(effect)];
-  const attempt = attempts.length;
-  return {
-    lookupId: key,
-    key,
-    runId,
-    name,
-    type,
-    session,
-    input,
-    attempt,
-    token,
-    firstIntentAt,
-    timeoutMs: LOOKUP_TIMEOUT_MS,
-  };
+  const { input, firstIntentAt, ...question } = questionAbout(effect, LOOKUP_TIMEOUT_MS);
+  return { ...question, lookupId: effect.key, input: open(input), firstIntentAt: timeOf(firstIntentAt)! };
 }

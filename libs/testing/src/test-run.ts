@@ -34,11 +34,10 @@ export function testRun<Input, Output>(
 /** Each method resolves when the run is at rest again. Between them nothing runs, so there is nothing to close. */
 export class TestRun<Output> {
   readonly id: string;
-  /** How often the handler has been started. */
-  passes = 0;
   readonly #scene: Scene;
   readonly #reached = new Set<string>();
   #resting = Promise.resolve();
+  #passes = 0;
   #wasKilled = false;
 
   private constructor(handler: Scene['handler'], options: TestOptions) {
@@ -61,6 +60,11 @@ export class TestRun<Output> {
     const command = { runId: run.id, type: RUN_TYPE, input: pack(input), inputDigest: digestOf(input), maxAttempts };
     await run.#give(domain.submitRun, command);
     return run;
+  }
+
+  /** How often the handler has been started. */
+  get passes(): number {
+    return this.#passes;
   }
 
   get state(): domain.RunState {
@@ -185,7 +189,7 @@ export class TestRun<Output> {
         asked.add(attemptOf(unknown));
         await this.#reconcile(unknown);
       } else if (state === 'PENDING') {
-        this.passes++;
+        this.#passes++;
         await new Shift(this.#scene).work();
       } else if (state === 'QUARANTINED' && this.#wasKilled) {
         pool.execute(domain.releaseRun, { runId: this.id, operator: 'test', reason: 'The test killed its workers.' });

@@ -104,6 +104,26 @@ describe('a fake', () => {
   });
 });
 
+describe('a fake behind a gateway', () => {
+  const { pay } = payments({ gateway: 'bank', fromAnswer: (body) => body.receipt });
+  const play = (fake, interrupt) =>
+    testRun((run) => run.effect('once', pay, 1), undefined, { fakes: { pay: fake }, interrupt });
+
+  it('is called once, and its answer outlives the worker', async () => {
+    let calls = 0;
+    expect((await play(() => ++calls, 'kill')).output).toBe(1);
+    expect(calls).toBe(1);
+  });
+
+  it.each([
+    [new Error('The connection was reset.'), { state: 'UNKNOWN', attempts: 1 }],
+    [new Rejected('No.'), { state: 'FAILED', attempts: 1 }],
+    [new NotApplied('Later.'), { state: 'FAILED', attempts: 8 }],
+  ])('can throw %s', async (error, effect) => {
+    expect((await play(() => Promise.reject(error))).effects).toMatchObject([effect]);
+  });
+});
+
 describe('interruptions', () => {
   it('come at every boundary, once', async () => {
     const { pay, applied } = payments();

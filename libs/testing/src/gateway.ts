@@ -1,0 +1,38 @@
+import { grantPermit, recordGatewayAnswer } from '#domain';
+import { toFailure } from '#protocol';
+import { NotApplied, Rejected } from '#worker';
+import { receiptOf, type AnyEffect } from '#worker/core';
+import { pack, type MemoryPool } from './memory-pool.js';
+
+type Answer = Omit<Parameters<typeof recordGatewayAnswer>[1], 'key' | 'attempt' | 'permitId'>;
+
+/**
+ * Makes a fake the provider behind an effect's gateway. With no permit on record, the rules would take an attempt
+ * that was lost for one that never left, and have the fake called again.
+ */
+export function behindGateway(pool: MemoryPool, fake: AnyEffect): AnyEffect {
+  const { gateway: provider } = fake;
+  if (provider === undefined) return fake;
+  return {
+    ...fake,
+    // What is recorded is already a result.
+    fromAnswer: undefined,
+    async perform(input, context) {
+      const { key, attempt, token } = context;
+      const permit = { key, attempt, permitId: `${key} ${attempt}` };
+      const record = (answer: Answer) => pool.execute(recordGatewayAnswer, { ...permit, ...answer });
+      pool.execute(grantPermit, { ...permit, token, provider });
+      let result: unknown;
+      try {
+        result = await fake.perform(input, context);
+      } catch (error) {
+        const status = error instanceof NotApplied ? 'not-applied' : error instanceof Rejected ? 'failed' : 'unknown';
+        record({ status, error: toFailure(error) });
+        throw error;
+      }
+      const receipt = receiptOf(fake, result);
+      record({ status: 'succeeded', ...receipt, result: pack(receipt.result) });
+      return result;
+    },
+  };
+}
