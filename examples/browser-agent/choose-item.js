@@ -1,29 +1,20 @@
+const { MODEL, OPENAI_API_KEY, OPENAI_BASE_URL = 'https://api.openai.com/v1' } = process.env;
+if (MODEL && !OPENAI_API_KEY) throw new Error('MODEL is set, so set OPENAI_API_KEY too.');
+
 const CATALOG = ['paper', 'toner', 'coffee'];
 
-/** With OPENAI_API_KEY, a real model reads the request. Without, a script picks the item that it mentions. */
+/** With MODEL, a real model reads the request. Without, a script picks the item that it mentions. */
 export async function chooseItem(request, signal) {
-  const {
-    OPENAI_API_KEY: key,
-    OPENAI_BASE_URL: base = 'https://api.openai.com/v1',
-    MODEL: model = 'gpt-4.1-mini',
-  } = process.env;
   let answer = request;
-  if (key) {
+  if (MODEL) {
     const messages = [
-      {
-        role: 'system',
-        content: `Name the one item that the user needs, out of: ${CATALOG.join(', ')}.`,
-      },
+      { role: 'system', content: `Name the one item that the user needs, out of: ${CATALOG.join(', ')}.` },
       { role: 'user', content: request },
     ];
-    const headers = {
-      authorization: `Bearer ${key}`,
-      'content-type': 'application/json',
-    };
-    const response = await fetch(`${base}/chat/completions`, {
+    const response = await fetch(`${OPENAI_BASE_URL}/chat/completions`, {
       method: 'POST',
-      headers,
-      body: JSON.stringify({ model, messages }),
+      headers: { authorization: `Bearer ${OPENAI_API_KEY}`, 'content-type': 'application/json' },
+      body: JSON.stringify({ model: MODEL, messages }),
       signal,
     });
     if (!response.ok) throw new Error(`The model's API answered ${response.status}.`);

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { BrowserSession, defineMutation } from 'handback/browser';
 import { Client } from 'handback/client';
 import { deferred } from '#runtime';
 import { startChromium } from '../../dist/libs/fence/src/browser-gate/chromium.js';
@@ -7,6 +8,11 @@ import { freePort, startControlPlane } from '../support/control-plane.js';
 import { ROOT, startHandback, startNode, waitUntil } from '../support/processes.js';
 import { describeWith } from '../support/programs.js';
 import { startWorker } from '../support/workers.js';
+
+it('names a mistaken option', () => {
+  expect(() => new BrowserSession({}, { session: 'shop' })).toThrow('no option "session"');
+  expect(() => defineMutation({ name: 'order', perform() {}, gateway: 'shop' })).toThrow('no option "gateway"');
+});
 
 describeWith('chromium', 'browser sessions', () => {
   let controlPlane;

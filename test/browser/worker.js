@@ -68,6 +68,8 @@ await new Worker({
         await page.getByLabel('item').fill('half typed');
         await (await page.context().newPage()).goto(`${SHOP}/orders`);
       });
+      // Work need not return a promise.
+      await session.step('note the address', (page) => page.url());
       await run.waitForSignal('go on');
       const seen = await session.step('look', async (page) => ({
         typed: await page.getByLabel('item').inputValue(),

@@ -2,32 +2,37 @@ import type { Page } from 'playwright-core';
 import type { AccessOptions } from '#protocol';
 import {
   defineEffect,
-  HandbackError,
   Rejected,
   type EffectDefinition,
   type LookupContext,
   type LookupResult,
   type PerformContext,
 } from '#worker';
+import { any, checkOptions, isFunction, isText } from '#worker/core';
 import { Connection } from './connection.js';
 
-type Policy =
-  | 'name'
-  | 'providerId'
-  | 'timeoutMs'
-  | 'maxAttempts'
-  | 'retryDelayMs'
-  | 'settleMs'
-  | 'expiresAfterMs'
-  | 'provider'
-  | 'manualCheck';
+/** `defineEffect` checks their values. Its other options promise what neither a browser nor a site does. */
+const POLICY_CHECKS = {
+  name: any,
+  providerId: any,
+  timeoutMs: any,
+  maxAttempts: any,
+  retryDelayMs: any,
+  settleMs: any,
+  expiresAfterMs: any,
+  provider: any,
+  manualCheck: any,
+};
+const CHECKS = { ...POLICY_CHECKS, perform: isFunction, lookup: isFunction, gate: isText, accessToken: isText };
+
+type Policy = keyof typeof POLICY_CHECKS;
 
 export interface MutationOptions<Input, Output> extends Pick<EffectDefinition<Input, Output>, Policy>, AccessOptions {
   /**
    * Changes something on a site, such as by submitting a form. Whatever it throws, Playwright's timeouts included,
    * means "it may have happened", unless it is `NotApplied` or `Rejected`. Put `key` where `lookup` can read it.
    */
-  perform: (page: Page, input: Input, context: PerformContext) => Promise<Output>;
+  perform: (page: Page, input: Input, context: PerformContext) => Output | Promise<Output>;
   /** Reads the site in a new tab of the session, after its last owner has been cut off. It must change nothing. */
   lookup?: (page: Page, input: Input, context: LookupContext) => Promise<LookupResult<NoInfer<Output>>>;
   /** The gate's URL, for the lookup. Default: `HANDBACK_BROWSER_GATE`, or else `http://127.0.0.1:7422`. */
@@ -46,9 +51,8 @@ export const performerOf = <Input, Output>(mutation: Mutation<Input, Output>) =>
 
 /** Describes a change to a site that must not happen twice. */
 export function defineMutation<Input, Output>(options: MutationOptions<Input, Output>): Mutation<Input, Output> {
+  checkOptions('defineMutation', options, CHECKS, ['perform']);
   const { perform, lookup, gate, accessToken, ...policy } = options;
-  if (typeof perform !== 'function')
-    throw new HandbackError('INVALID_OPTION', 'defineMutation: "perform" must be a function.');
   const mutation = defineEffect<Input, Output>({
     ...policy,
     kind: 'browser',

@@ -1,7 +1,7 @@
 import type { Page } from 'playwright-core';
 import type { AccessOptions } from '#protocol';
 import { HandbackError, type EffectOptions, type PerformContext, type Run, type StepOptions } from '#worker';
-import { Interrupted, RunHandle, type SessionCalls } from '#worker/core';
+import { any, checkOptions, Interrupted, isText, RunHandle, type SessionCalls } from '#worker/core';
 import { Connection } from './connection.js';
 import { performerOf, type Mutation } from './mutation.js';
 
@@ -23,14 +23,12 @@ export class BrowserSession {
   #page?: Page;
   #turn: Promise<unknown> = Promise.resolve();
 
-  constructor(run: Run, { name = run.id, gate, accessToken }: SessionOptions = {}) {
+  constructor(run: Run, options: SessionOptions = {}) {
+    checkOptions('BrowserSession', options, { name: any, gate: isText, accessToken: isText });
+    const { name = run.id, gate, accessToken } = options;
     const connect = async (hasHistory: boolean) => {
       if (this.#connection?.isOpen) return;
-      const visitor = {
-        session: name,
-        token: run.token,
-        hasHistory: hasHistory || this.#connection !== undefined,
-      };
+      const visitor = { session: name, token: run.token, hasHistory: hasHistory || this.#connection !== undefined };
       const connection = await Connection.open({ gate, accessToken }, visitor, run.signal);
       this.#page = await connection.mainPage();
       this.#connection = connection;
@@ -42,15 +40,14 @@ export class BrowserSession {
    * A step with the session's main tab; `page.context()` has the others. **It can run twice,** so navigate, sign in,
    * fill in and read here, and submit in `mutate`.
    */
-  step<T>(name: string, work: (page: Page) => Promise<T>, options?: StepOptions): Promise<T> {
-    const attempt = () =>
-      work(this.#page!).catch((cause: unknown) => {
-        throw this.#connection!.isOpen
-          ? cause
-          : new Interrupted('The connection to the browser was cut.', {
-              cause,
-            });
-      });
+  step<T>(name: string, work: (page: Page) => T | Promise<T>, options?: StepOptions): Promise<T> {
+    const attempt = async () => {
+      try {
+        return await work(this.#page!);
+      } catch (cause) {
+        throw this.#connection!.isOpen ? cause : new Interrupted('The connection to the browser was cut.', { cause });
+      }
+    };
     return this.#inTurn(() => this.#calls.step(name, attempt, options));
   }
 
@@ -64,10 +61,14 @@ export class BrowserSession {
     const performIn = performerOf(mutation);
     if (!performIn)
       throw new HandbackError('INVALID_OPTION', `Mutation "${name}" needs a definition from defineMutation.`);
-    const perform = (stored: Input, context: PerformContext) => {
+    const perform = async (stored: Input, context: PerformContext) => {
       // Playwright takes no signal, so the only way to stop a click that is overdue is to disconnect.
       const keepOpen = this.#connection!.closeOn(context.signal);
-      return performIn(this.#page!, stored, context).finally(keepOpen);
+      try {
+        return await performIn(this.#page!, stored, context);
+      } finally {
+        keepOpen();
+      }
     };
     return this.#inTurn(() => this.#calls.effect(name, { ...mutation, perform }, input, options));
   }
