@@ -40,6 +40,6 @@ export class Random {
   }
 
   uuid() {
-    return `${this.between(0x100000, 0xffffff).toString(16)}-${++this.#uuids}`;
+    return `${this.between(0x100000, 0xffffff).toString(16)}-${++this.#uuids}-00`;
   }
 }

@@ -1,6 +1,7 @@
 import { encodeEvent, type Recorded } from '#domain';
 import { LogUnavailable, MAX_APPEND_BYTES, MAX_APPEND_EVENTS, type Page } from '#event-log';
 import { backoffMs, deferred, sleep, type Deferred } from '#runtime';
+import { EventIds } from './event-ids.js';
 import type { Environment } from './settings.js';
 import { Unavailable } from './unavailable.js';
 
@@ -32,6 +33,7 @@ export class GroupCommit {
   /** When the last successful append began, on the monotonic clock: the stream was still ours then. */
   confirmedAt = -Infinity;
   private readonly queue: Batch[] = [];
+  private readonly ids: EventIds;
   private inFlight?: Batch;
   private busy = false;
   private stoppedWith?: Error;
@@ -42,29 +44,33 @@ export class GroupCommit {
     /** How many events are committed. */
     public length: number,
     private readonly hooks: CommitHooks,
-  ) {}
+  ) {
+    this.ids = new EventIds(environment.runtime);
+  }
 
   /** The events of one decision go in one append, unless they are too many for that. */
   add(events: Recorded[]): void {
+    const lines: string[] = [];
+    const sizes: number[] = [];
     let cause: string | undefined;
-    const lines = events.map((event) => {
-      this.lastEventId = this.environment.runtime.uuid();
-      const line = encodeEvent(event, this.lastEventId, cause);
+    let bytes = 0;
+    for (const event of events) {
+      const line = encodeEvent(event, (this.lastEventId = this.ids.next()), cause);
+      const size = Buffer.byteLength(line);
       cause ??= this.lastEventId;
-      return line;
-    });
-    const sizes = lines.map((line) => Buffer.byteLength(line));
-    let batch = this.batchWithRoom(
-      lines.length,
-      sizes.reduce((sum, size) => sum + size, 0),
-    );
-    sizes.forEach((size, index) => {
+      lines.push(line);
+      sizes.push(size);
+      bytes += size;
+    }
+    this.queuedBytes += bytes;
+    let batch = this.batchWithRoom(lines.length, bytes);
+    for (let index = 0; index < lines.length; index++) {
+      const size = sizes[index]!;
       if (!hasRoom(batch, 1, size)) batch = this.batchWithRoom(1, size);
       batch.events.push(events[index]!);
       batch.lines.push(lines[index]!);
       batch.bytes += size;
-      this.queuedBytes += size;
-    });
+    }
   }
 
   /** Makes sure that an append begins after this moment, even an empty one. It proves that the stream is still ours. */

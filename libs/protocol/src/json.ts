@@ -37,11 +37,10 @@ export function payloadText(value: unknown, what: string): string | undefined {
   return text;
 }
 
+export const parsePayload = (text: string | undefined): unknown => (text === undefined ? undefined : JSON.parse(text));
+
 /** The value as it will be after it has been stored and read again: a Date is a string, for one. */
-export function asStored<T>(value: T, what: string): T {
-  const text = payloadText(value, what);
-  return (text === undefined ? undefined : JSON.parse(text)) as T;
-}
+export const asStored = <T>(value: T, what: string): T => parsePayload(payloadText(value, what)) as T;
 
 /** The same for equal JSON values, whatever the order of their keys. It is stored, so it must never change. */
 export const digestOf = (value: unknown): string =>

@@ -30,6 +30,7 @@ import {
   recordLookup,
   settlesAfterMs,
   type Effect,
+  type Recorded,
 } from '#domain';
 import { SYSTEM, Unavailable, type Caller, type Environment, type Writer } from '#engine';
 import { backoffMs } from '#runtime';
@@ -72,10 +73,11 @@ export class Reconciler {
     this.workers = new WorkerLookups(options.runtime);
     setMaxListeners(0, this.stopping.signal);
     const becameUnknown = writer.committed.pipe(
+      tap((events) => events.forEach((event) => this.react(event))),
+      map((events) => events.filter((event) => event.type === 'EffectUnknown')),
+      filter((events) => events.length > 0),
       mergeAll(),
-      tap((event) => this.workers.react(event)),
-      tap((event) => event.type === 'WorkerRegistered' && this.offeredTypes.next(event.lookupTypes)),
-      map((event) => (event.type === 'EffectUnknown' ? writer.pool.effects.get(event.key) : undefined)),
+      map(({ key }) => writer.pool.effects.get(key)),
       filter((effect) => effect !== undefined),
       finalize(() => this.stop()),
     );
@@ -110,6 +112,11 @@ export class Reconciler {
   answerLookup(lookupId: string, answer: Answer, caller: Caller): void {
     this.mustHaveBeenAsked(lookupId, caller);
     this.workers.answer(lookupId, answer);
+  }
+
+  private react(event: Recorded): void {
+    this.workers.react(event);
+    if (event.type === 'WorkerRegistered') this.offeredTypes.next(event.lookupTypes);
   }
 
   private mustHaveBeenAsked(lookupId: string, { actor }: Caller): void {

@@ -75,3 +75,12 @@ export function deferred<T = void>(): Deferred<T> {
   result.promise.catch(() => {});
   return result;
 }
+
+/** `Promise.try`, which Node 20 lacks. Unlike an async function, it passes a promise on without wrapping it. */
+export function promised<T>(action: () => T | Promise<T>): Promise<T> {
+  try {
+    return Promise.resolve(action());
+  } catch (error) {
+    return Promise.reject(error as Error);
+  }
+}

@@ -1,5 +1,6 @@
 import { causeOfFetchError, toFailure, type wire } from '#protocol';
 import { attemptSpan, inSpan } from '#protocol/tracing';
+import { promised } from '#runtime';
 import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect, PerformContext } from './effect-definition.js';
 import { NotApplied, Rejected } from './errors.js';
@@ -12,6 +13,8 @@ export type Outcome = Receipt & {
   status: 'succeeded' | 'failed' | 'not-applied' | 'unsent' | 'unknown';
   error?: wire.Failure;
 };
+
+const SUCCEEDED = { status: 'succeeded' } as const;
 
 /** One call of `perform`, and what it proves. */
 export class Attempt implements PerformContext {
@@ -69,8 +72,8 @@ export class Attempt implements PerformContext {
       const { traceparent } = this.#execution.claim;
       const call = () => definition.perform(input, this) as unknown;
       const perform = traceparent ? () => inSpan(attemptSpan(traceparent, this.key, this.attempt), call) : call;
-      new Promise((settle) => settle(host.aroundPerform ? host.aroundPerform(this, perform) : perform())).then(
-        (result) => end({ status: 'succeeded', ...receiptOf(definition, result) }),
+      promised(host.aroundPerform ? () => host.aroundPerform!(this, perform) : perform).then(
+        (result) => end(Object.assign(receiptOf(definition, result), SUCCEEDED)),
         (error: unknown) => end({ status: this.#statusOf(error), error: describe(error) }),
       );
     });

@@ -1,4 +1,4 @@
-import { asStored, digestOf, type RequestOf, type wire } from '#protocol';
+import { digestOf, parsePayload, type RequestOf, type wire } from '#protocol';
 import { backoffMs, sleep } from '#runtime';
 import { Attempt, type Outcome } from './attempt.js';
 import type { AnyEffect } from './effect-definition.js';
@@ -9,8 +9,8 @@ import { SHORT_PAUSE_MS } from './wait-call.js';
 export interface EffectCall {
   name: string;
   definition: AnyEffect;
-  /** As it is stored. */
-  input: unknown;
+  /** As text, because `perform` may change what it is given, and the next intent must repeat the first. */
+  inputText: string | undefined;
   expiresAt?: Date;
   session?: string;
 }
@@ -23,16 +23,16 @@ const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000;
 const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || state === 'FAILED';
 
 /** If not, the intent goes to the control plane, which parks a run whose input has changed. */
-export const canReplay = (recorded: wire.RecordedEffect, { definition, input }: EffectCall): boolean =>
-  isTerminal(recorded) && recorded.type === definition.name && recorded.inputDigest === digestOf(input);
+export const canReplay = (recorded: wire.RecordedEffect, { definition, inputText }: EffectCall): boolean =>
+  isTerminal(recorded) && recorded.type === definition.name && recorded.inputDigest === digestOf(parsePayload(inputText));
 
 export function replayEffect(
   { result, resultError, error, fromGateway }: Settled,
-  { name, definition, input }: EffectCall,
+  { name, definition, inputText }: EffectCall,
 ): unknown {
   if (error) throw new EffectFailed(error.code ?? 'EFFECT_FAILED', `Effect "${name}" failed: ${error.message}`);
   if (resultError) throw new ResultNotStored('RESULT_NOT_STORED', `Effect "${name}" succeeded. ${resultError}`);
-  return fromGateway && definition.fromAnswer ? definition.fromAnswer(result, input) : result;
+  return fromGateway && definition.fromAnswer ? definition.fromAnswer(result, parsePayload(inputText)) : result;
 }
 
 export async function callEffect(execution: Execution, call: EffectCall, attemptsMade: number): Promise<unknown> {
@@ -40,18 +40,17 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
   const { definition } = call;
   for (let next = attemptsMade + 1; execution.mayStartWork;) {
     const askedAt = runtime.monotonic();
-    const intent = await link.call('IntendEffect', intentOf(execution, call, next));
+    const input = parsePayload(call.inputText);
+    const intent = await link.call('IntendEffect', intentOf(execution, call, input, next));
     if (isTerminal(intent)) return replayEffect(intent, call);
     if (!intent.dispatch) break;
     next = intent.attempt + 1;
 
     const attempt = new Attempt(execution, definition, intent);
-    const report = (outcome: Outcome) =>
-      link.call('ReportOutcome', { key: intent.key, token: attempt.token, attempt: intent.attempt, ...outcome });
+    const report = (outcome: Outcome) => link.call('ReportOutcome', reportOf(attempt, outcome));
     const reportLate = (outcome: Outcome) => void (outcome.status !== 'unknown' && report(outcome).catch(() => {}));
-    // `perform` may change what it is given, and the next intent must repeat the first.
-    const input = asStored(call.input, 'input');
-    await execution.outcomesConfirmed();
+    const confirmed = execution.outcomesConfirmed();
+    if (confirmed) await confirmed;
     if (!execution.host.hasLease()) await execution.host.renewLease();
     // No `await` may come between these checks and `perform`.
     const leftMs = askedAt + intent.timeoutMs - runtime.monotonic();
@@ -64,7 +63,7 @@ export async function callEffect(execution: Execution, call: EffectCall, attempt
     // A delivery may yet be UNKNOWN for lack of an id, the gateway may have seen a refusal, and a session takes no
     // mutation until the last is recorded.
     if (outcome.status === 'succeeded' && (definition.kind ?? 'tool') === 'tool' && !definition.gateway) {
-      execution.ride(reported.then(stands));
+      execution.ride(reported, stands);
       return replayEffect({ state: 'SUCCEEDED', result: outcome.result, resultError: outcome.resultError }, call);
     }
     // The call has been made, so an error of ours must not reach the handler as one of the call.
@@ -93,8 +92,8 @@ function pauseAfter({ attempt, retryAfterMs }: Attempt, { retryDelayMs = 250 }: 
   return Math.min(Math.max(backoff, retryAfterMs), LONGEST_RETRY_AFTER_MS);
 }
 
-function intentOf(execution: Execution, call: EffectCall, attempt: number): RequestOf<'IntendEffect'> {
-  const { name, input, session, definition } = call;
+function intentOf(execution: Execution, call: EffectCall, input: unknown, attempt: number): RequestOf<'IntendEffect'> {
+  const { name, session, definition } = call;
   const { kind, timeoutMs, maxAttempts, dedupWindowMs, settleMs, expiresAfterMs, provider, manualCheck } = definition;
   return {
     runId: execution.under.runId,
@@ -116,4 +115,9 @@ function intentOf(execution: Execution, call: EffectCall, attempt: number): Requ
     manualCheck,
     gateway: definition.gateway,
   };
+}
+
+function reportOf({ key, token, attempt }: Attempt, outcome: Outcome): RequestOf<'ReportOutcome'> {
+  const { status, result, resultError, providerId, error } = outcome;
+  return { key, token, attempt, status, result, resultError, providerId, error };
 }

@@ -1,6 +1,6 @@
 import { inSpan } from '#protocol/tracing';
 import { asStored, HandbackError, isAccessRefusal, toFailure, type wire } from '#protocol';
-import { deferred, type Cancel } from '#runtime';
+import { promised, type Cancel } from '#runtime';
 import { failedStepOf, isFinal } from './errors.js';
 import type { Host } from './host.js';
 import { LazyAbort } from './lazy-abort.js';
@@ -15,6 +15,14 @@ export class Parked {
 }
 
 export const PARKED = new Parked();
+
+/** An execution's place in its worker. */
+export interface Slot {
+  /** It does no more work, so another run can have the place. */
+  vacate(): void;
+  /** Its claim has ended at the control plane. This can be said twice. */
+  forget(execution: Execution): void;
+}
 
 type Ending = { output: unknown } | { error: unknown };
 
@@ -33,10 +41,9 @@ export class Execution {
   readonly interruptible = new Set<LazyAbort>();
   /** The handler gets nothing more. */
   isOver = false;
-  private readonly done = deferred();
   private readonly parked: Parked[] = [];
-  private readonly unconfirmed = new Set<Promise<unknown>>();
-  private readonly retries = new Set<Cancel>();
+  private readonly unconfirmed: Promise<unknown>[] = [];
+  private retries?: Set<Cancel>;
   private ending?: Ending;
   private inFlight = 0;
   /** The handler was given a result other than the one on record, so this pass must not go on. */
@@ -45,14 +52,9 @@ export class Execution {
   constructor(
     readonly host: Host,
     readonly claim: wire.Claim,
-    private readonly freeSlot: () => void,
+    private readonly slot: Slot,
   ) {
     this.under = { runId: claim.runId, token: claim.token };
-  }
-
-  /** Resolves when the claim has ended at the control plane. */
-  get ended(): Promise<void> {
-    return this.done.promise;
   }
 
   get mayStartWork(): boolean {
@@ -66,7 +68,7 @@ export class Execution {
       this.endIfIdle();
     };
     const { traceparent } = this.claim;
-    new Promise((resolve) => resolve(traceparent ? inSpan(traceparent, handler) : handler())).then(
+    promised(traceparent ? () => inSpan(traceparent, handler) : handler).then(
       (output) => end({ output }),
       (error: unknown) => end({ error }),
     );
@@ -74,19 +76,16 @@ export class Execution {
 
   /** Makes one call of the run. The handler hears its value or its error, or, if it is parked, nothing ever. */
   track<T>(call: () => Promise<T | Parked>): Promise<T> {
-    return new Promise((resolve, reject: (error: Error) => void) => {
-      const settle = (value: unknown, deliver: () => void) => {
+    return new Promise((resolve, reject) => {
+      const settle = (value: unknown, isError?: boolean) => {
         this.inFlight--;
         if (value instanceof Parked) this.park(value, make);
-        else if (!this.isOver && !this.hasDiverged) deliver();
+        else if (!this.isOver && !this.hasDiverged) (isError ? reject : resolve)(value as never);
         if (this.ending || this.wantsToLeave) this.endSoonIfIdle();
       };
       const make = (next: () => Promise<unknown>) => {
         this.inFlight++;
-        next().then(
-          (value) => settle(value, () => resolve(value as T)),
-          (error: Error) => settle(this.parks(error) ? PARKED : undefined, () => reject(error)),
-        );
+        next().then(settle, (error: unknown) => settle(this.parks(error) ? PARKED : error, true));
       };
       make(call);
     });
@@ -94,23 +93,22 @@ export class Execution {
 
   /**
    * Lets the handler go on while an outcome is on its way, so that it shares a commit with the next command.
-   * `stands` resolves with whether the control plane recorded the result that the handler was given.
+   * `stands` says whether the control plane recorded the result that the handler was given.
    */
-  ride(stands: Promise<boolean>): void {
-    const confirmed = stands
-      .catch(() => false)
-      .then((isRecorded) => {
-        this.unconfirmed.delete(confirmed);
-        if (isRecorded) return;
-        this.hasDiverged = true;
-        this.endSoonIfIdle();
-      });
-    this.unconfirmed.add(confirmed);
+  ride<Answer>(reported: Promise<Answer>, stands: (answer: Answer) => boolean): void {
+    const confirm = (answer?: Answer) => {
+      void this.unconfirmed.splice(this.unconfirmed.indexOf(confirmed), 1);
+      if (answer && stands(answer)) return;
+      this.hasDiverged = true;
+      this.endSoonIfIdle();
+    };
+    const confirmed = reported.then(confirm, () => confirm());
+    this.unconfirmed.push(confirmed);
   }
 
-  /** No work may begin on the strength of a result that is not durable. */
-  async outcomesConfirmed(): Promise<void> {
-    if (this.unconfirmed.size > 0) await Promise.all(this.unconfirmed);
+  /** No work may begin on the strength of a result that is not durable. Nothing if there is none to wait for. */
+  outcomesConfirmed(): Promise<unknown> | undefined {
+    return this.unconfirmed.length > 0 ? Promise.all(this.unconfirmed) : undefined;
   }
 
   /** Lets the handler's continuations run first: they may return, or begin another call. */
@@ -122,7 +120,7 @@ export class Execution {
   drop(why: string): void {
     for (const call of this.interruptible) call.abort(why);
     this.leave(why);
-    this.done.resolve();
+    this.slot.forget(this);
   }
 
   private park(parked: Parked, make: (call: () => Promise<unknown>) => void): void {
@@ -132,12 +130,12 @@ export class Execution {
     if (!retry || this.isOver) return;
     const delayMs = until && 'monotonicMs' in until ? until.monotonicMs - runtime.monotonic() : ASK_AGAIN_MS;
     const cancel = runtime.after(delayMs, () => {
-      this.retries.delete(cancel);
+      this.retries!.delete(cancel);
       if (!this.mayStartWork) return;
       this.parked.splice(this.parked.indexOf(parked), 1);
       make(retry);
     });
-    this.retries.add(cancel);
+    (this.retries ??= new Set()).add(cancel);
   }
 
   private get wantsToLeave(): boolean {
@@ -160,24 +158,24 @@ export class Execution {
     const ending = this.hasDiverged ? undefined : this.ending;
     const reported = ending ? this.finish(ending) : this.handBack();
     this.leave(ending ? 'The run has ended.' : 'The run was handed back.');
-    reported
-      .catch((error: unknown) => {
-        const code = error instanceof HandbackError ? error.code : undefined;
-        if (code === 'STALE_TOKEN' || code === 'UNREACHABLE' || code === 'CLOSED') return;
-        this.host.logger.warn(`The end of run ${this.claim.runId} was not recorded: ${toFailure(error).message}`);
-      })
-      .finally(this.done.resolve);
+    const forget = () => this.slot.forget(this);
+    reported.then(forget, (error: unknown) => {
+      forget();
+      const code = error instanceof HandbackError ? error.code : undefined;
+      if (code === 'STALE_TOKEN' || code === 'UNREACHABLE' || code === 'CLOSED') return;
+      this.host.logger.warn(`The end of run ${this.claim.runId} was not recorded: ${toFailure(error).message}`);
+    });
   }
 
   private leave(why: string): void {
     if (this.isOver) return;
     this.isOver = true;
-    for (const cancel of this.retries) cancel();
+    this.retries?.forEach((cancel) => cancel());
     this.abort.abort(why);
-    this.freeSlot();
+    this.slot.vacate();
   }
 
-  private async finish(ending: Ending): Promise<unknown> {
+  private finish(ending: Ending): Promise<unknown> {
     if ('error' in ending) return this.fail(ending.error);
     let output: unknown;
     try {
@@ -185,7 +183,8 @@ export class Execution {
     } catch (error) {
       return this.fail(error, true);
     }
-    return this.behindOutcomes(() => this.host.link.call('CompleteRun', { ...this.under, output })).catch(
+    const { runId, token } = this.under;
+    return this.behindOutcomes(() => this.host.link.call('CompleteRun', { runId, token, output })).catch(
       (error: HandbackError) => (MUST_HAND_BACK.has(error.code) ? this.handBack() : Promise.reject(error)),
     );
   }

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { HandbackError, isAccessRefusal, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } from '#protocol';
 import { deferred, sleep, type Runtime } from '#runtime';
 import type { AnyEffect } from './effect-definition.js';
-import { Execution } from './execution.js';
+import { Execution, type Slot } from './execution.js';
 import type { AroundPerform, Host, Logger } from './host.js';
 import { Lookups } from './lookups.js';
 import type { Settings } from './options.js';
@@ -35,7 +35,19 @@ export class Registration implements Host {
   private readonly warnedOf = new Set<string>();
   private readonly closed = deferred();
   private readonly claiming: Promise<void>;
+  private readonly slot: Slot = {
+    vacate: () => {
+      this.busySlots--;
+      this.slotFreed?.();
+      this.slotFreed = undefined;
+    },
+    forget: ({ claim }) => {
+      this.executions.delete(claim.token);
+      if (this.executions.size === 0) this.lastClaimEnded?.();
+    },
+  };
   private slotFreed?: () => void;
+  private lastClaimEnded?: () => void;
   private busySlots = 0;
   private pollsSent = 0;
   private openPoll?: number;
@@ -107,7 +119,7 @@ export class Registration implements Host {
   /** Once it has stopped accepting: resolves when every claim has ended. */
   async emptied(): Promise<void> {
     await this.claiming;
-    await Promise.all([...this.executions.values()].map(({ ended }) => ended));
+    if (this.executions.size > 0) await new Promise<void>((resolve) => (this.lastClaimEnded = resolve));
   }
 
   noteUse({ name, lookup }: AnyEffect): void {
@@ -158,13 +170,9 @@ export class Registration implements Host {
   }
 
   private execute(claim: wire.Claim): void {
-    const execution = new Execution(this, claim, () => {
-      this.busySlots--;
-      this.slotFreed?.();
-    });
+    const execution = new Execution(this, claim, this.slot);
     this.busySlots++;
     this.executions.set(claim.token, execution);
-    void execution.ended.then(() => this.executions.delete(claim.token));
     execution.start(() => this.settings.runs[claim.type]!(new RunHandle(execution), claim.input));
   }
 

@@ -1,5 +1,6 @@
-import { asStored, digestOf, HandbackError, type wire } from '#protocol';
+import { asStored, digestOf, HandbackError, payloadText, type wire } from '#protocol';
 import { any, checkOptions, invalidOption, isName, isWhole } from '#protocol/check-options';
+import { promised } from '#runtime';
 import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
 import { PARKED, type Execution, type Parked } from './execution.js';
@@ -27,7 +28,9 @@ const EFFECT_OPTIONS = {
   expiresAt: (value: unknown) => (value instanceof Date && value.getTime() > 0 ? undefined : 'a Date'),
 };
 
-const byName = <T extends { name: string }>(entries: T[]) => new Map(entries.map((entry) => [entry.name, entry]));
+const NO_ENTRIES: ReadonlyMap<string, never> = new Map<string, never>();
+const byName = <T extends { name: string }>(entries: T[]) =>
+  entries.length > 0 ? new Map(entries.map((entry) => [entry.name, entry])) : NO_ENTRIES;
 
 /** The `run` that a handler gets. It answers from the journal what it can, and passes the rest to the execution. */
 export class RunHandle implements Run {
@@ -39,9 +42,9 @@ export class RunHandle implements Run {
   readonly lastCheckpoint: unknown;
   readonly #execution: Execution;
   readonly #used = new Set<string>();
-  readonly #steps: Map<string, wire.Step>;
-  readonly #effects: Map<string, wire.RecordedEffect>;
-  readonly #waits: Map<string, wire.Wait>;
+  readonly #steps: ReadonlyMap<string, wire.Step>;
+  readonly #effects: ReadonlyMap<string, wire.RecordedEffect>;
+  readonly #waits: ReadonlyMap<string, wire.Wait>;
   #progress?: ProgressReports;
   #checkpoints = 0;
 
@@ -84,7 +87,7 @@ export class RunHandle implements Run {
     };
     return {
       step: (name, work, options) => run.#step(name, work, options, scope),
-      effect: (name, definition, input, options) => run.#effect(name, definition, input, options, scope),
+      effect: (name, definition, input, options) => promised(() => run.#effect(name, definition, input, options, scope)),
       async release() {
         // It is on record, or a replay would close the browser of a later session with the same name.
         const nameOf = (count: number) => `release ${count} of session ${digestOf(session.name)}`;
@@ -111,7 +114,7 @@ export class RunHandle implements Run {
     input: Input,
     options?: EffectOptions,
   ): Promise<Output> {
-    return this.#effect(name, definition, input, options);
+    return promised(() => this.#effect(name, definition, input, options));
   }
 
   async checkpoint(state: unknown): Promise<void> {
@@ -178,23 +181,23 @@ export class RunHandle implements Run {
     return replayStep(recorded) as T;
   }
 
-  async #effect<Input, Output>(
+  #effect<Input, Output>(
     name: string,
     definition: EffectDefinition<Input, Output>,
     input: Input,
     options?: EffectOptions,
     scope?: Scope,
-  ): Promise<Output> {
+  ): Output | Promise<Output> {
     this.#use('effect', name);
     if (typeof definition?.perform !== 'function')
       throw invalidOption(`Effect "${name}" needs a definition from defineEffect.`);
     if (options) checkOptions('run.effect', options, EFFECT_OPTIONS);
     this.#execution.host.noteUse(definition);
-    const stored = asStored(input, `input of effect "${name}"`);
+    const inputText = payloadText(input, `input of effect "${name}"`);
     const call: EffectCall = {
       name,
       definition,
-      input: stored,
+      inputText,
       session: scope?.session,
       expiresAt: options?.expiresAt,
     };

@@ -7,14 +7,15 @@ import {
   resolveEffect,
   whyUnsettled,
   type Effect,
+  type Intent,
   type Pool,
 } from '#domain';
 import { Gateway } from '#fence/gateway';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
 import { Keyring } from '../pools/keyring.js';
-import { Payloads } from '../pools/payloads.js';
-import { Pools } from '../pools/pools.js';
+import { noPayload, Payloads } from '../pools/payloads.js';
+import { Pools, type PoolWriter } from '../pools/pools.js';
 import { holdIfUnreadable, refuseAsHeld } from '../pools/unreadable.js';
 import { PollDto } from './claims.dto.js';
 import { EffectDto } from './common.dto.js';
@@ -26,7 +27,7 @@ import {
   ReportOutcomeDto,
   ResolveEffectDto,
 } from './effects.dto.js';
-import { ageMs, effectView, intentView, lookupView, msOf, nothing } from './views.js';
+import { ageMs, effectView, intentView, lookupView, msOf, nothing, outcomeView } from './views.js';
 
 @Controller()
 export class EffectsController {
@@ -38,13 +39,20 @@ export class EffectsController {
   ) {}
 
   @Operation('IntendEffect', IntendEffectDto)
-  async intend(request: IntendEffectDto, call: Call) {
+  intend(request: IntendEffectDto, call: Call) {
     const { writer } = call;
+    return this.recordIntent(request, call).then(
+      // Only an effect that has ended has a payload to show.
+      (intent) => (intent.result ? this.withResult(intent, request.runId, writer) : intentView(intent, noPayload)),
+      (error) => refuseAsHeld(writer, request.runId, error),
+    );
+  }
+
+  private async withResult(intent: Intent, runId: string, writer: PoolWriter) {
     try {
-      const intent = await this.recordIntent(request, call);
       return await this.payloads.unpack(writer.name, (open) => intentView(intent, open));
     } catch (error) {
-      return refuseAsHeld(writer, request.runId, error);
+      return refuseAsHeld(writer, runId, error);
     }
   }
 
@@ -80,12 +88,12 @@ export class EffectsController {
   }
 
   @Operation('ReportOutcome', ReportOutcomeDto)
-  async outcome(request: ReportOutcomeDto, { writer, caller }: Call) {
-    const { key, token, attempt, status } = request;
-    const { state, superseded, error } = await this.payloads.packReceipt(writer.name, request, (receipt) =>
-      writer.execute(reportOutcome, { key, token, attempt, status, error: request.error, ...receipt }, caller.actor),
-    );
-    return { state, superseded, error };
+  outcome(request: ReportOutcomeDto, { writer, caller }: Call) {
+    const { key, token, attempt, status, error } = request;
+    return this.payloads.packReceipt(writer.name, request, ({ result, resultError, providerId }) => {
+      const command = { key, token, attempt, status, error, result, resultError, providerId };
+      return writer.execute(reportOutcome, command, caller.actor).then(outcomeView);
+    });
   }
 
   @Operation('ResolveEffect', ResolveEffectDto)

@@ -177,6 +177,10 @@ export function intentView(intent: Intent, open: Open): wire.IntendEffectRespons
   return { key, attempt, state, dispatch, result, resultError, providerId, error, timeoutMs, expiresAt, fromGateway };
 }
 
+export function outcomeView({ state, superseded, error }: wire.ReportOutcomeResponse): wire.ReportOutcomeResponse {
+  return { state, superseded, error };
+}
+
 export function effectView(effect: Effect, open: Open): wire.Effect {
   const { key, runId, name, type, kind, state, receipt, error, unknownReason, conflict, session } = effect;
   const { timeoutMs, maxAttempts, dedupWindowMs, settleMs, expiresAt, manualCheck } = effect.policy;

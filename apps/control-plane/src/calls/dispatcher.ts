@@ -13,6 +13,8 @@ import { problemOf } from './problems.js';
 
 export type Answer = { response: object; problem?: undefined } | { problem: wire.Problem };
 
+type Reply = (answer: Answer) => void;
+
 /** How long a call goes on looking for a writer, beyond the time that it asked to wait. It covers a takeover. */
 const ROUTING_MS = 8000;
 const REROUTE_PAUSE_MS = 50;
@@ -48,13 +50,14 @@ export class Dispatcher {
   }
 
   /** Answers a call from a stream that has found its writer, or that its pool does not exist. */
-  answer(method: string, input: unknown, writer: PoolWriter | undefined, caller: ApiCaller): Promise<Answer> {
+  answer(method: string, input: unknown, writer: PoolWriter | undefined, caller: ApiCaller, reply: Reply): void {
     let served: Served | undefined;
     try {
       served = this.operations.get(method);
-      return this.run(caller.who.grant(served), served.shape.read(input), writer, caller);
+      this.run(caller.who.grant(served), served.shape.read(input), writer, caller, reply);
     } catch (error) {
-      return Promise.resolve(this.failure(served?.method, error));
+      const failure = this.failure(served?.method, error);
+      queueMicrotask(() => reply(failure));
     }
   }
 
@@ -82,7 +85,8 @@ export class Dispatcher {
 
   private async routeOnce(pool: string, served: Served, request: object, caller: ApiCaller, deadline: number) {
     const route = await this.pools.engine.route(pool, served.createsPool);
-    if (!route || 'writer' in route) return this.run(served, request, route?.writer, caller);
+    if (!route || 'writer' in route)
+      return new Promise<Answer>((reply) => this.run(served, request, route?.writer, caller, reply));
     const answer = await this.forwarder.call(
       pool,
       route,
@@ -94,15 +98,15 @@ export class Dispatcher {
     return answer ?? this.failure(served.method, noWriter(pool));
   }
 
-  private run(served: Served, request: object, writer: PoolWriter | undefined, caller: ApiCaller): Promise<Answer> {
+  private run(served: Served, request: object, writer: PoolWriter | undefined, caller: ApiCaller, reply: Reply): void {
     const { method } = served;
     const handled = writer ? served.handle(request, { writer, caller }) : Promise.resolve(withoutPool(method, request));
-    return handled.then(
+    handled.then(
       (response) => {
         this.metrics.countCommand(method, 'OK');
-        return { response };
+        reply({ response });
       },
-      (error) => this.failure(method, error),
+      (error) => reply(this.failure(method, error)),
     );
   }
 }

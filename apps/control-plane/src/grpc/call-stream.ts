@@ -121,7 +121,7 @@ export class CallStream {
     }
     if (isLongPoll) this.longPolls++;
     else this.callsInFlight++;
-    void this.dispatcher.answer(method, input, writer, this.caller).then((answer) => {
+    this.dispatcher.answer(method, input, writer, this.caller, (answer) => {
       if (isLongPoll) this.longPolls--;
       else this.callsInFlight--;
       this.reply(id, answer);

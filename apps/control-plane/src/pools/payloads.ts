@@ -23,8 +23,10 @@ export interface Reported {
 const MAX_INLINE_BYTES = 16 * 1024;
 const MAX_BYTES_IN_FLIGHT = 64 * 2 ** 20;
 
+export const noPayload: Open = () => undefined;
+
 const withoutPayloads = <V>(view: (open: Open) => V, error: unknown): V => ({
-  ...view(() => undefined),
+  ...view(noPayload),
   unreadable: whyUnreadable(error),
 });
 
@@ -74,12 +76,13 @@ export class Payloads {
    * @throws what `whyUnreadable` knows, among others.
    */
   unpack<V>(pool: string, view: (open: Open) => V, { mayRefuse = true } = {}): V | Promise<V> {
-    const blobs = new Map<string, Blob>();
+    let found: Map<string, Blob> | undefined;
     const draft = view((payload) => {
-      if (payload && 'blob' in payload) blobs.set(payload.blob, payload);
+      if (payload && 'blob' in payload) (found ??= new Map()).set(payload.blob, payload);
       return this.openIfInline(pool, payload);
     });
-    if (blobs.size === 0) return draft;
+    const blobs = found;
+    if (!blobs) return draft;
     const bytes = [...blobs.values()].reduce((sum, blob) => sum + blob.bytes, 0);
     return this.holding(bytes, mayRefuse, async () => {
       const values = new Map<string, unknown>();

@@ -39,6 +39,7 @@ export interface Intent extends EffectStatus {
   expiresAt?: number;
 }
 
+const KEY_PREFIX_LENGTH = 15;
 const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_MAX_ATTEMPTS = 8;
 
@@ -87,9 +88,7 @@ function* mustBeTheSame(run: OwnedRun, effect: Effect, command: IntendEffect): D
 function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, hash }: Context): Decides {
   mustHaveRoom(run);
   const { runId, token, name, type, kind = 'tool', session, input, inputDigest } = command;
-  // A run's keys share a prefix, which keeps them together in any index.
-  const ofRun = JSON.stringify([pool.identity, runId]);
-  const key = `hb_${hash(ofRun).slice(0, 12)}${hash(ofRun + JSON.stringify(name)).slice(0, 28)}`;
+  const key = keyOf(pool, runId, name, hash);
   yield {
     type: 'EffectIntended',
     runId,
@@ -104,6 +103,14 @@ function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, 
   if (!hasExpired(effect, now)) return;
   yield* recordEvidence(effect, { attempt: 1, source: 'worker', finding: 'unsent' });
   yield* judge(pool, effect, 'reported', now);
+}
+
+/** A run's keys share a prefix, which keeps them together in any index. */
+function keyOf(pool: Pool, runId: string, name: string, hash: Context['hash']): string {
+  const ofRun = JSON.stringify([pool.identity, runId]);
+  const sibling = pool.journals.get(runId)!.effects.values().next().value;
+  const prefix = sibling ? sibling.key.slice(0, KEY_PREFIX_LENGTH) : `hb_${hash(ofRun)}`.slice(0, KEY_PREFIX_LENGTH);
+  return prefix + hash(ofRun + JSON.stringify(name)).slice(0, 28);
 }
 
 function* nextAttempt(pool: Pool, run: OwnedRun, effect: Effect, command: IntendEffect, { now }: Context): Decides {
