@@ -85,6 +85,7 @@ export class Writer<R extends ReadModel = ReadModel> {
       committed: (page, events) => {
         copy.readModel.apply(page);
         this.committedEvents.next(events);
+        copy.forgetArchived();
       },
       outageChanged: (outage) => {
         if (outage) logger.error({ pool: this.name, code: outage.code }, outage.message);

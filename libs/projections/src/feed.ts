@@ -3,7 +3,8 @@ import type { Page } from '#event-log';
 import { backoffMs, deferred, type Cancel, type Deferred, type Runtime } from '#runtime';
 import { ProjectionError, toProjectionError } from './errors.js';
 
-const GATHER_MS = 100;
+/** Longer makes for fewer writes, but the writer keeps finished runs until they are stored, and must collect them. */
+const GATHER_MS = 50;
 /** Bounds a transaction's memory, and how long a query waits behind it. */
 const BATCH_CHARACTERS = 2 * 2 ** 20;
 /** What it holds on to while the disk refuses. */

@@ -153,12 +153,23 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
         const db = openReadOnly(this.path);
         this.reader = { db, rows: new Rows(db) };
       }
+      this.shareOneLock(this.reader.db);
       return find(this.reader.rows.archive);
     } catch (thrown) {
       const error = toProjectionError(thrown);
       this.report(error);
       throw error;
     }
+  }
+
+  /**
+   * Taking the lock costs more than a lookup, and a batch of submissions makes one each. The view that they share
+   * cannot fall behind `position`, which changes only on a message from the thread, and so in a later turn.
+   */
+  private shareOneLock(db: Database): void {
+    if (db.inTransaction) return;
+    db.exec('BEGIN');
+    queueMicrotask(() => db.open && db.inTransaction && db.exec('ROLLBACK'));
   }
 
   private report(error: ProjectionError): void {

@@ -1,4 +1,4 @@
-import { backoffMs, every, type Cancel, type Runtime } from '#runtime';
+import { backoffMs, every, renewed, type Cancel, type Runtime } from '#runtime';
 import { isAccessRefusal } from './access.js';
 import { HandbackError } from './errors.js';
 import type { Method, RequestOf, ResponseOf } from './methods.js';
@@ -52,7 +52,7 @@ const CLEAR_RUN_MS = 10_000;
 export class Link {
   /** Why the control plane does not answer, while it does not. */
   trouble?: string;
-  private readonly pending = new Map<number, Pending>();
+  private pending = new Map<number, Pending>();
   private outbox: string[] = [];
   private channel?: Channel;
   private cancelRedial?: Cancel;
@@ -163,6 +163,7 @@ export class Link {
 
   private tick(): void {
     const now = this.options.runtime.monotonic();
+    this.pending = renewed(this.pending);
     if (this.trouble) for (const id of this.pending.keys()) this.obstruct(id, now);
     if (this.pending.size === 0 && ++this.idleTicks * TICK_MS >= this.options.idleMs) return this.rest();
     if (!this.channel) return;

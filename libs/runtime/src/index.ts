@@ -84,3 +84,11 @@ export function promised<T>(action: () => T | Promise<T>): Promise<T> {
     return Promise.reject(error as Error);
   }
 }
+
+const LARGEST_RENEWED = 4096;
+
+/**
+ * For a map whose entries come and go quickly. Once V8 thinks a map old, each table that it outgrows keeps its deleted
+ * entries, and all that they refer to, until a full collection. A copy is young. A large map seldom changes tables.
+ */
+export const renewed = <K, V>(map: Map<K, V>): Map<K, V> => (map.size > LARGEST_RENEWED ? map : new Map(map));

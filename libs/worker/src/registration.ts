@@ -1,6 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { HandbackError, isAccessRefusal, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } from '#protocol';
-import { deferred, sleep, type Runtime } from '#runtime';
+import { deferred, renewed, sleep, type Runtime } from '#runtime';
 import type { AnyEffect } from './effect-definition.js';
 import { Execution, type Slot } from './execution.js';
 import type { AroundPerform, Host, Logger } from './host.js';
@@ -30,7 +30,7 @@ export class Registration implements Host {
   refusal?: HandbackError;
   private readonly notAccepting = new AbortController();
   private readonly closing = new AbortController();
-  private readonly executions = new Map<number, Execution>();
+  private executions = new Map<number, Execution>();
   private readonly lookups: Lookups;
   private readonly warnedOf = new Set<string>();
   private readonly closed = deferred();
@@ -143,6 +143,7 @@ export class Registration implements Host {
   }
 
   private async beat(): Promise<void> {
+    this.executions = renewed(this.executions);
     await this.renewLease();
     await sleep(this.runtime, Math.min(this.granted.leaseMs / 3, LONGEST_BEAT_MS), this.closing.signal);
   }

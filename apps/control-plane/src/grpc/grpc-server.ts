@@ -24,7 +24,7 @@ import { invalid } from '../validation/shape.js';
 import { CallStream, type GrpcStream } from './call-stream.js';
 import { grpcError } from './grpc-error.js';
 import { MessageCodec } from './message-codec.js';
-import { meterMessages } from './message-meter.js';
+import { meterMessages, type Vetted } from './message-meter.js';
 import { addReflection } from './reflection.js';
 
 const HEALTH_POLL_MS = 100;
@@ -32,8 +32,6 @@ const SERVER_OPTIONS = {
   'grpc.max_receive_message_length': MAX_REQUEST_BYTES,
   'grpc.enable_channelz': 0,
   'grpc.keepalive_time_ms': 60_000,
-  // Also what a stream can send us while it waits for its turn to be read.
-  'grpc-node.flow_control_window': 2 ** 20,
 };
 
 // Handlers decode for themselves: grpc-js would answer a malformed message with INTERNAL, and no code of ours.
@@ -58,12 +56,8 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     uploads: Uploads,
   ) {
     const refusal = () => grpcError(dispatcher.failure(undefined, tooManyUploads()).problem);
-    const turnAway = (metadata: Metadata) => {
-      let status: StatusObject | undefined;
-      this.authenticate(metadata, false, (error) => (status = error));
-      return status;
-    };
-    this.server = new Server({ ...SERVER_OPTIONS, interceptors: [meterMessages(uploads, refusal, turnAway)] });
+    const interceptors = [meterMessages(uploads, refusal, (metadata, method) => this.vetUpload(metadata, method))];
+    this.server = new Server({ ...SERVER_OPTIONS, interceptors });
     this.injector = this.server.createConnectionInjector(
       tls
         ? ServerCredentials.createSsl(null, [{ cert_chain: tls.cert, private_key: tls.key }])
@@ -137,6 +131,17 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     } catch (error) {
       refuse(grpcError(this.dispatcher.failure(undefined, error).problem));
       return undefined;
+    }
+  }
+
+  /** A unary call's handler, which checks the same, runs only once the whole message is there. */
+  private vetUpload(metadata: Metadata, method: string | undefined): Vetted {
+    try {
+      const { who } = this.access.caller(metadata.get('authorization')[0]?.toString(), { keepsWorkers: false });
+      if (method !== undefined) who.grant(this.operations.get(method));
+      return { mayReport: who.roles.some((role) => role === 'worker' || role === 'replica') };
+    } catch (error) {
+      return { refusal: grpcError(this.dispatcher.failure(undefined, error).problem) };
     }
   }
 

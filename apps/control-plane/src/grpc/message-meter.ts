@@ -9,15 +9,27 @@ const PEEK_BYTES = 64;
 /** A worker's stream must go on for its heartbeats. A batch that begins so is a client's, which sends it again. */
 const CLIENTS_BATCH = /\[\s*\[\s*\d+\s*,\s*"(SubmitRun|SendSignal)"/;
 
+/** What a stream may send before it hears from us, and so also while it waits for its turn to be read. */
+const STREAM_WINDOW_BYTES = 256 * 1024;
+
+export type Vetted = { refusal: StatusObject } | { mayReport: boolean };
+
+/** The default of 64 KiB is three batches. grpc-js has an option for this on clients only. */
+function widenWindow({ session }: ServerHttp2Stream): void {
+  if (!session || session.destroyed || session.localSettings.initialWindowSize === STREAM_WINDOW_BYTES) return;
+  session.setLocalWindowSize(STREAM_WINDOW_BYTES);
+  if (!session.pendingSettingsAck) session.settings({ initialWindowSize: STREAM_WINDOW_BYTES });
+}
+
 /**
  * Lets a large message be read only when there is room for it. grpc-js shows nothing of a message until it holds all
- * of it, so this watches the HTTP/2 stream beneath the call. `turnAway` gives the status for a stranger, who gets no room.
+ * of it, so this watches the HTTP/2 stream beneath the call. `vet` is told the method of a unary call.
  */
 export const meterMessages =
   (
     uploads: Uploads,
     refusal: () => StatusObject,
-    turnAway: (metadata: Metadata) => StatusObject | undefined,
+    vet: (metadata: Metadata, method: string | undefined) => Vetted,
   ): ServerInterceptor =>
   ({ path, requestStream: isStream }, call) => {
     const { stream, metadata } = call as unknown as { stream: ServerHttp2Stream; metadata: Metadata };
@@ -33,10 +45,10 @@ export const meterMessages =
     };
 
     const admit = (bytes: number, start: Buffer) => {
-      // A unary call's handler, which checks the access token, runs only once the whole message is there.
-      const unknown = turnAway(metadata);
-      if (unknown) return refuse(unknown);
-      const mayRefuse = isStream ? CLIENTS_BATCH.test(start.toString('latin1')) : !isReport(path.split('/').at(-1));
+      const method = isStream ? undefined : path.split('/').at(-1);
+      const vetted = vet(metadata, method);
+      if ('refusal' in vetted) return refuse(vetted.refusal);
+      const mayRefuse = isStream ? !vetted.mayReport || CLIENTS_BATCH.test(start.toString('latin1')) : !isReport(method);
       upload?.end();
       upload = uploads.admit(bytes, mayRefuse, { onTurn: () => stream.resume(), onStall: refuse });
       if (!upload) refuse();
@@ -72,6 +84,7 @@ export const meterMessages =
       const mustWait = isRefused || (upload && !upload.hasRoom && leftBytes > 0);
       if (mustWait && !stream.closed) stream.pause();
     });
+    if (isStream) stream.once('data', () => widenWindow(stream));
     stream.once('close', () => upload?.end());
     return call as ServerInterceptingCall;
   };
