@@ -2,6 +2,7 @@
 import { defineEffect, Worker } from 'handback/worker';
 import { until } from '../support/until.js';
 import { nowMs } from './figures.js';
+import { call } from './workload/http.js';
 import { perform, say, settings } from './workload/step.js';
 
 const [firstStepAt, letGoAt] = [{}, {}];
@@ -14,6 +15,9 @@ const effect = defineEffect({
     return perform(step);
   },
 });
+
+// A process's first request blocks it for several milliseconds, which are the provider's client's and not Handback's.
+await call(settings.providerPort, '/counts');
 
 const worker = new Worker({
   address: settings.address,

@@ -1,20 +1,22 @@
-// Rolls deploys under load. Each replacement is a new process, so its code is as cold as after a real deploy.
+// Rolls deploys under load. Each replacement is a new process, so the SDK is as cold as after a real deploy.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { benchmark, count, report, target } from './command.js';
-import { median, percentile } from './figures.js';
+import { median, percentile, times } from './figures.js';
 import * as handback from './workload/handback.js';
 import { startProvider, startScript } from './workload/provider.js';
 import { EFFECTS_PER_RUN, keepInFlight } from './workload/runs.js';
 import { hasEsdb } from './workload/trials.js';
 
 const TARGET_P99_MS = 20;
+/** Or the start of the next process would take the cores from the last hand-backs to this one. */
+const SERVES_MS = 300;
 /** Calls of many lengths, so that a drain's hand-backs do not all come at one instant. */
 const describe = (step, number) => ({ delayMs: 20 + (((number * EFFECTS_PER_RUN + step) * 37) % 80) });
 
 const { deploys, runs, warmup, ...output } = benchmark("From a hand-back to the replacement's first step for that run.")
   .option('--deploys <count>', 'how often the worker is replaced', count, 60)
   .option('--runs <count>', 'in flight', count, 16)
-  .option('--warmup <seconds>', 'before the first deploy', count, 3)
+  .option('--warmup <deploys>', 'that come first and are not counted, since a control plane is long-lived', count, 10)
   .parse()
   .opts();
 
@@ -32,9 +34,9 @@ await report(output, async () => {
 
   let [worker, completed] = [await startWorker(), 0];
   const load = keepInFlight(engine, runs, describe, () => completed++);
-  await sleep(warmup * 1000);
   const lives = [];
-  for (let deploy = 0; deploy < deploys; deploy++) {
+  for (let deploy = 0; deploy < warmup + deploys; deploy++) {
+    await sleep(SERVES_MS);
     const replacement = await startWorker();
     lives.push(await retire(worker));
     worker = replacement;
@@ -44,7 +46,7 @@ await report(output, async () => {
   await provider.mustHaveApplied(completed * EFFECTS_PER_RUN);
   await engine.stop();
 
-  const gapsMs = lives.slice(1).flatMap((replacement, index) => gapsBetween(lives[index], replacement));
+  const gapsMs = times(deploys, (index) => gapsBetween(lives[warmup + index], lives[warmup + index + 1])).flat();
   if (gapsMs.length === 0) throw new Error('No run was handed back. Give it more deploys.');
   const [p50Ms, p99Ms, maxMs] = [median(gapsMs), percentile(gapsMs, 0.99), percentile(gapsMs, 1)];
   return {

@@ -25,16 +25,16 @@ const program = benchmark("A claim's cost, a drain of the whole fleet, and a flo
   )
   .option('--unknown <count>', 'UNKNOWN effects', count, 10_000)
   .option('--lookup-ms <ms>', 'that the provider takes over a lookup', count, 5)
-  .option('--seconds <seconds>', "of each measurement of a claim's cost", count, 3)
+  .option('--seconds <seconds>', "of each measurement of a claim's cost", count, 5)
   .option('--warmup <runs>', 'before the first of those', count, 3000)
   .parse();
 const { json, only, ...sizes } = program.opts();
 if (sizes.workers < 10) program.error('--workers is compared with 10, so give at least that.');
 
-function targetsOf({ claims: [base, ...grown] = [], drain = [], unknown = [] }) {
+function targetsOf({ claims: [, ...grown] = [], drain = [], unknown = [] }) {
   const flat = (row) => {
-    const ratio = round(row.claimP50Ms / base.claimP50Ms);
-    const what = `claimP50Ms: ${row.workers} workers and ${row.waiting} waiting / ${base.workers} and none`;
+    const ratio = round(row.claimP50Ms / row.controlP50Ms);
+    const what = `claimP50Ms: ${row.workers} workers and ${row.waiting} waiting / the control`;
     return target(what, ratio, `at most ${MOST_GROWTH}`, ratio <= MOST_GROWTH);
   };
   const inTime = ({ workers, quiesced, missedDeadlines }) => {

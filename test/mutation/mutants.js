@@ -65,6 +65,6 @@ export const MUTANTS = [
   ['SDK: no perform with too little time left', inWorker('effect-call', 'before-perform'), ' && leftMs > intent.timeoutMs / 2', ''],
   ['SDK: no perform after the expiry', inWorker('effect-call', 'before-perform'), ' && !hasExpired(intent, runtime.now())', ''],
   ['SDK: no perform on a lapsed lease', inWorker('effect-call', 'before-perform'), 'if (!execution.host.hasLease())', 'if (false)'],
-  ['SDK: no perform on a result that is not durable', inWorker('effect-call', 'before-perform'), 'await execution.outcomesConfirmed();', ''],
+  ['SDK: no perform on a result that is not durable', inWorker('effect-call', 'before-perform'), 'if (confirmed)', 'if (false)'],
   ['SDK: an error means UNKNOWN', inWorker('attempt', 'before-perform'), "'not-applied' : 'unknown'", "'not-applied' : 'not-applied'"],
 ].map(([name, place, text, replacement]) => ({ name, ...place, text, replacement }));

@@ -24,7 +24,9 @@ const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || st
 
 /** If not, the intent goes to the control plane, which parks a run whose input has changed. */
 export const canReplay = (recorded: wire.RecordedEffect, { definition, inputText }: EffectCall): boolean =>
-  isTerminal(recorded) && recorded.type === definition.name && recorded.inputDigest === digestOf(parsePayload(inputText));
+  isTerminal(recorded) &&
+  recorded.type === definition.name &&
+  recorded.inputDigest === digestOf(parsePayload(inputText));
 
 export function replayEffect(
   { result, resultError, error, fromGateway }: Settled,

@@ -1,16 +1,14 @@
 import { setMaxListeners } from 'node:events';
-import { HandbackError, isAccessRefusal, MAX_CLAIMS_PER_CALL, toFailure, type Link, type wire } from '#protocol';
-import { deferred, renewed, sleep, type Runtime } from '#runtime';
+import { HandbackError, isAccessRefusal, toFailure, type Link, type wire } from '#protocol';
+import { deferred, sleep, type Runtime } from '#runtime';
+import { Claims, POLL_MS, POLLS_AT_ONCE } from './claims.js';
 import type { AnyEffect } from './effect-definition.js';
-import { Execution, type Slot } from './execution.js';
 import type { AroundPerform, Host, Logger } from './host.js';
 import { Lookups } from './lookups.js';
 import type { Settings } from './options.js';
-import { RunHandle } from './run-handle.js';
 
 export type WorkerState = 'ACCEPTING' | 'DRAINING' | 'QUIESCED' | 'STOPPED';
 
-const POLL_MS = 20_000;
 /** Heartbeats also bring news of drains and cancellations, so a long lease does not space them out further. */
 const LONGEST_BEAT_MS = 1000;
 const LOOKUPS_PER_POLL = 32;
@@ -30,28 +28,11 @@ export class Registration implements Host {
   refusal?: HandbackError;
   private readonly notAccepting = new AbortController();
   private readonly closing = new AbortController();
-  private executions = new Map<number, Execution>();
+  private readonly claims: Claims;
   private readonly lookups: Lookups;
   private readonly warnedOf = new Set<string>();
   private readonly closed = deferred();
-  private readonly claiming: Promise<void>;
-  private readonly slot: Slot = {
-    vacate: () => {
-      this.busySlots--;
-      this.slotFreed?.();
-      this.slotFreed = undefined;
-    },
-    forget: ({ claim }) => {
-      this.executions.delete(claim.token);
-      if (this.executions.size === 0) this.lastClaimEnded?.();
-    },
-  };
-  private slotFreed?: () => void;
-  private lastClaimEnded?: () => void;
-  private busySlots = 0;
-  private pollsSent = 0;
-  private openPoll?: number;
-  private suspectedStrays = new Map<number, number>();
+  private readonly polling: Promise<void>[];
   private leaseEndsAt = -Infinity;
 
   constructor(
@@ -64,8 +45,9 @@ export class Registration implements Host {
     this.aroundPerform = settings.aroundPerform;
     this.lookups = new Lookups(link, runtime, settings.effects);
     setMaxListeners(0, this.draining);
+    this.claims = new Claims(this, settings, granted.workerId);
     void this.repeat(this.closing.signal, () => this.beat());
-    this.claiming = this.repeat(this.draining, () => this.claim());
+    this.polling = Array.from({ length: POLLS_AT_ONCE }, () => this.repeat(this.draining, () => this.claims.poll()));
     if ([...settings.effects.values()].some(({ lookup }) => lookup))
       void this.repeat(this.draining, () => this.takeLookups());
   }
@@ -85,15 +67,12 @@ export class Registration implements Host {
 
   async renewLease(): Promise<void> {
     const sentAt = this.runtime.monotonic();
-    const known = [...this.executions.values()];
+    const known = this.claims.held;
     const standing = await this.link
       .call('Heartbeat', { workerId: this.granted.workerId })
       .catch((error: HandbackError) => (error.code === 'WORKER_NOT_FOUND' ? FORGOTTEN : Promise.reject(error)));
     this.leaseEndsAt = Math.max(this.leaseEndsAt, sentAt + this.granted.leaseMs);
-    const held = new Set(standing.claims.map(({ token }) => token));
-    for (const execution of known)
-      if (!held.has(execution.claim.token)) execution.drop('The claim on this run has ended.');
-    this.noteStrays(standing.claims);
+    this.claims.compare(known, standing.claims);
     this.note(standing);
   }
 
@@ -110,16 +89,13 @@ export class Registration implements Host {
   }
 
   stopAccepting(): void {
-    if (this.draining.aborted) return;
     this.notAccepting.abort();
-    this.slotFreed?.();
-    for (const execution of this.executions.values()) execution.endSoonIfIdle();
   }
 
   /** Once it has stopped accepting: resolves when every claim has ended. */
   async emptied(): Promise<void> {
-    await this.claiming;
-    if (this.executions.size > 0) await new Promise<void>((resolve) => (this.lastClaimEnded = resolve));
+    await Promise.all(this.polling);
+    await this.claims.emptied();
   }
 
   noteUse({ name, lookup }: AnyEffect): void {
@@ -131,7 +107,7 @@ export class Registration implements Host {
   }
 
   dropAll(why: string): void {
-    for (const execution of this.executions.values()) execution.drop(why);
+    for (const execution of this.claims.held) execution.drop(why);
     this.lookups.stop();
   }
 
@@ -143,53 +119,8 @@ export class Registration implements Host {
   }
 
   private async beat(): Promise<void> {
-    this.executions = renewed(this.executions);
     await this.renewLease();
     await sleep(this.runtime, Math.min(this.granted.leaseMs / 3, LONGEST_BEAT_MS), this.closing.signal);
-  }
-
-  private async claim(): Promise<void> {
-    const free = this.settings.concurrency - this.busySlots;
-    if (free === 0) {
-      await new Promise<void>((resolve) => (this.slotFreed = resolve));
-      // Other runs may be ending in this same turn of the event loop, and one poll can ask for all their slots.
-      return new Promise((resolve) => this.runtime.soon(resolve));
-    }
-    const { workerId } = this.granted;
-    const request = {
-      workerId,
-      max: Math.min(free, MAX_CLAIMS_PER_CALL),
-      waitMs: POLL_MS,
-      requestId: String(++this.pollsSent),
-    };
-    this.openPoll = this.pollsSent;
-    try {
-      for (const claim of (await this.link.call('ClaimRuns', request)).claims) this.execute(claim);
-    } finally {
-      this.openPoll = undefined;
-    }
-  }
-
-  private execute(claim: wire.Claim): void {
-    const execution = new Execution(this, claim, this.slot);
-    this.busySlots++;
-    this.executions.set(claim.token, execution);
-    execution.start(() => this.settings.runs[claim.type]!(new RunHandle(execution), claim.input));
-  }
-
-  /** Hands back claims that we hold and do not work on, so that none is orphaned. */
-  private noteStrays(claims: wire.HeldClaim[]): void {
-    const unworked = claims.filter(({ token }) => !this.executions.has(token));
-    // A claim can begin and end while one heartbeat is on its way, so it takes two to be sure. And its answer may
-    // still be coming, for as long as the poll is open during which we first heard of it.
-    const strays = unworked.filter(({ token }) => {
-      const poll = this.suspectedStrays.get(token);
-      return poll !== undefined && poll !== this.openPoll;
-    });
-    this.suspectedStrays = new Map(
-      unworked.map(({ token }) => [token, this.suspectedStrays.get(token) ?? this.openPoll ?? 0]),
-    );
-    for (const claim of strays) this.link.call('HandBack', claim).catch(() => {});
   }
 
   private async takeLookups(): Promise<void> {

@@ -87,7 +87,8 @@ export class RunHandle implements Run {
     };
     return {
       step: (name, work, options) => run.#step(name, work, options, scope),
-      effect: (name, definition, input, options) => promised(() => run.#effect(name, definition, input, options, scope)),
+      effect: (name, definition, input, options) =>
+        promised(() => run.#effect(name, definition, input, options, scope)),
       async release() {
         // It is on record, or a replay would close the browser of a later session with the same name.
         const nameOf = (count: number) => `release ${count} of session ${digestOf(session.name)}`;

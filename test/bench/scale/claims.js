@@ -1,5 +1,7 @@
 // A claim's cost as the fleet and the backlog grow, and then a drain of the whole fleet.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { Client } from 'handback/client';
+import { startControlPlane } from '../../support/control-plane.js';
 import { waitUntil } from '../../support/processes.js';
 import { median, nowMs, percentile, round, times } from '../figures.js';
 import { cpuMs, memoryMiB } from '../usage.js';
@@ -11,20 +13,34 @@ const FEW_WORKERS = 10;
 const DAY_MS = 86_400_000;
 const CALL_MS = 3000;
 
-/** One run at a time, so that a small fleet gains nothing from fuller batches. */
-async function claimFor({ client }, seconds) {
-  const waitsMs = [];
+async function claimOnce({ client }) {
+  const submittedAt = nowMs();
+  const { runId } = await client.submit('claim');
+  return (await client.result(runId)) - submittedAt;
+}
+
+/**
+ * One run at a time, so that a small fleet gains nothing from fuller batches. Each alternates with one on the control,
+ * which has few workers and no backlog, and shares the machine's state and the large fleet's load on it.
+ */
+async function claimFor(scene, seconds) {
+  const [waitsMs, controlMs] = [[], []];
   for (const endAt = nowMs() + seconds * 1000; nowMs() < endAt;) {
-    const submittedAt = nowMs();
-    const { runId } = await client.submit('claim');
-    waitsMs.push((await client.result(runId)) - submittedAt);
+    waitsMs.push(await claimOnce(scene));
+    controlMs.push(await claimOnce(scene.control));
   }
-  return waitsMs;
+  return { waitsMs, controlMs };
 }
 
 /** Otherwise the first setting would be measured on the coldest code, and every later one would look cheap. */
 async function warmUp(scene) {
-  for (let claimed = 0; claimed < scene.warmup;) claimed += (await claimFor(scene, 1)).length;
+  for (let claimed = 0; claimed < scene.warmup;) claimed += (await claimFor(scene, 1)).waitsMs.length;
+}
+
+async function startControl(scene) {
+  const plane = await startControlPlane({ store: null });
+  await startFleet({ ...scene, plane }, FEW_WORKERS);
+  return { client: new Client({ address: plane.address }) };
 }
 
 async function measure(scene, setting) {
@@ -37,11 +53,13 @@ async function measure(scene, setting) {
   await claimFor(scene, seconds);
   const idle = await withCpu(() => sleep(seconds * 1000));
   const idleCores = idle.usedMs / idle.tookMs;
-  const { result: waitsMs, usedMs, tookMs } = await withCpu(() => claimFor(scene, seconds));
+  const { result, usedMs, tookMs } = await withCpu(() => claimFor(scene, seconds));
+  const { waitsMs, controlMs } = result;
   const scrape = await withCpu(() => fetch(`${plane.url}/metrics`).then((response) => response.text()));
   const row = {
     ...setting,
     claimP50Ms: median(waitsMs),
+    controlP50Ms: median(controlMs),
     claimP99Ms: percentile(waitsMs, 0.99),
     // Less the heartbeats, which `idleCores` shows. The difference means little unless the machine has time to spare.
     cpuMsPerRun: round((usedMs - idleCores * tookMs) / waitsMs.length),
@@ -87,7 +105,8 @@ async function drainAll({ plane, client, provider }, fleet) {
   return { row, runs };
 }
 
-export async function claims(scene) {
+export async function claims(given) {
+  const scene = { ...given, control: await startControl(given) };
   const { client, provider, workers, waiting } = scene;
   // Signalled, this run is claimable and of the fleet's type, yet none of the fleet may take it.
   const old = { version: 'old', runs: { claim: (run) => run.waitForSignal('wake') } };

@@ -48,7 +48,9 @@ export const meterMessages =
       const method = isStream ? undefined : path.split('/').at(-1);
       const vetted = vet(metadata, method);
       if ('refusal' in vetted) return refuse(vetted.refusal);
-      const mayRefuse = isStream ? !vetted.mayReport || CLIENTS_BATCH.test(start.toString('latin1')) : !isReport(method);
+      const mayRefuse = isStream
+        ? !vetted.mayReport || CLIENTS_BATCH.test(start.toString('latin1'))
+        : !isReport(method);
       upload?.end();
       upload = uploads.admit(bytes, mayRefuse, { onTurn: () => stream.resume(), onStall: refuse });
       if (!upload) refuse();
