@@ -1,6 +1,7 @@
 import { causeOfFetchError, toFailure, type wire } from '#protocol';
 import { attemptSpan, inSpan } from '#protocol/tracing';
 import { promised } from '#runtime';
+import { AttemptContext } from './attempt-context.js';
 import { DirectFetch } from './direct-fetch.js';
 import type { AnyEffect, PerformContext } from './effect-definition.js';
 import { NotApplied, Rejected } from './errors.js';
@@ -70,7 +71,7 @@ export class Attempt implements PerformContext {
       };
       interruptible.add(this.#abort);
       const { traceparent } = this.#execution.claim;
-      const call = () => definition.perform(input, this) as unknown;
+      const call = () => definition.perform(input, new AttemptContext(this)) as unknown;
       const perform = traceparent ? () => inSpan(attemptSpan(traceparent, this.key, this.attempt), call) : call;
       promised(host.aroundPerform ? () => host.aroundPerform!(this, perform) : perform).then(
         (result) => end(Object.assign(receiptOf(definition, result), SUCCEEDED)),

@@ -1,6 +1,14 @@
 import { hostname } from 'node:os';
 import { CONNECTION_CHECKS, type ConnectionOptions } from '#protocol';
-import { checkOptions, invalidOption, isFunction, isName, isWhole, type Check } from '#protocol/check-options';
+import {
+  checkOptions,
+  invalidOption,
+  isBoolean,
+  isFunction,
+  isName,
+  isWhole,
+  type Check,
+} from '#protocol/check-options';
 import type { AnyEffect } from './effect-definition.js';
 import type { AroundPerform, Logger } from './host.js';
 import type { Handler } from './run.js';
@@ -64,7 +72,7 @@ const CHECKS: Record<keyof WorkerOptions, Check> = {
   leaseMs: isWhole(100),
   drainMs: isWhole(0),
   graceMs: isWhole(1),
-  handleSignals: (value) => (typeof value === 'boolean' ? undefined : 'true or false'),
+  handleSignals: isBoolean,
   logger: (logger) =>
     typeof (logger as Partial<Logger> | null)?.warn === 'function' ? undefined : 'an object with a warn method',
 };

@@ -203,11 +203,13 @@ export class RunHandle implements Run {
       expiresAt: options?.expiresAt,
     };
     const recorded = this.#effects.get(name);
-    if (!recorded || !canReplay(recorded, call)) {
+    // A deploy may have turned a step into an effect, and its call is made already.
+    const step = recorded ? undefined : this.#steps.get(name);
+    if (!step && !(recorded && canReplay(recorded, call))) {
       return this.#track(scope, () => callEffect(this.#execution, call, recorded?.attempt ?? 0)) as Promise<Output>;
     }
     scope?.noteReplay();
-    return replayEffect(recorded, call) as Output;
+    return (step ? replayStep(step) : replayEffect(recorded!, call)) as Output;
   }
 
   #track(scope: Scope | undefined, call: () => Promise<unknown>): Promise<unknown> {
