@@ -111,19 +111,35 @@ it('keeps each role to its job', () => {
   expect(PERMISSIONS.RecordGatewayAnswer).toEqual(['replica']);
 });
 
-it('refuses a large gRPC message that has no token at its first bytes, so that it takes no room', async () => {
+it.each([
+  ['UNAUTHENTICATED', undefined],
+  ['FORBIDDEN', 'reader'],
+])('refuses a large gRPC message as %s at its first bytes, so that it takes no room', async (code, name) => {
   const session = connect(`http://${plane.address}`);
   const request = session.request({
     ':method': 'POST',
     ':path': '/handback.v1.Handback/ReportOutcome',
     'content-type': 'application/grpc',
+    ...(name && bearer(name)),
   });
   const start = Buffer.alloc(100);
   start.writeUInt32BE(16 * 2 ** 20, 1);
   request.write(start);
   const [headers] = await once(request, 'response');
   session.destroy();
-  expect(headers['handback-code']).toBe('UNAUTHENTICATED');
+  expect(headers['handback-code']).toBe(code);
+});
+
+it('lets a stream send 256 KiB before it hears back', async () => {
+  const session = connect(`http://${plane.address}`);
+  const headers = { ':method': 'POST', ':path': '/handback.v1.Handback/Stream', 'content-type': 'application/grpc' };
+  const request = session.request({ ...headers, ...bearer('reader') });
+  const ping = Buffer.alloc(5);
+  request.write(ping);
+  await once(request, 'data');
+  const windows = [session.remoteSettings.initialWindowSize, session.state.remoteWindowSize + ping.length];
+  session.destroy();
+  expect(windows).toEqual([256 * 1024, 256 * 1024]);
 });
 
 describe('a large HTTP body takes no room', () => {

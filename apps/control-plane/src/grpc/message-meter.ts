@@ -14,11 +14,14 @@ const STREAM_WINDOW_BYTES = 256 * 1024;
 
 export type Vetted = { refusal: StatusObject } | { mayReport: boolean };
 
+const widened = new WeakSet<object>();
+
 /** The default of 64 KiB is three batches. grpc-js has an option for this on clients only. */
 function widenWindow({ session }: ServerHttp2Stream): void {
-  if (!session || session.destroyed || session.localSettings.initialWindowSize === STREAM_WINDOW_BYTES) return;
+  if (!session || session.destroyed || widened.has(session)) return;
+  widened.add(session);
+  session.settings({ initialWindowSize: STREAM_WINDOW_BYTES });
   session.setLocalWindowSize(STREAM_WINDOW_BYTES);
-  if (!session.pendingSettingsAck) session.settings({ initialWindowSize: STREAM_WINDOW_BYTES });
 }
 
 /**
