@@ -1,8 +1,8 @@
 // Writes a long history straight into a store, by the real rules, for benchmarks that need a large log.
 import { randomUUID } from 'node:crypto';
 import * as domain from '#domain';
-import { contextOf, streamOf, SYSTEM } from '#engine';
-import { MAX_APPEND_BYTES, MAX_APPEND_EVENTS, openEventLog } from '#event-log';
+import { contextOf, SYSTEM } from '#engine';
+import { MAX_APPEND_BYTES, MAX_APPEND_EVENTS, openEventLog, streamOf } from '#event-log';
 import { times } from './figures.js';
 
 const WORKERS = 8;

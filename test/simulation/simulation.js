@@ -1,4 +1,4 @@
-import { streamOf } from '#engine';
+import { streamOf } from '#event-log';
 import { every } from '#runtime';
 import { Disk } from './disk.js';
 import { injectFaults } from './faults.js';

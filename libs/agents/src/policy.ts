@@ -1,5 +1,5 @@
 import { defineEffect, NotApplied, type EffectDefinition } from '#worker';
-import { checkOptions, invalidOption, isWhole, type AnyEffect, type Check } from '#worker/core';
+import { checkOptions, invalidOption, isBoolean, isWhole, type AnyEffect, type Check } from '#worker/core';
 
 /**
  * How a tool's calls are made. Without one, a call is an effect that is never sent twice. The fields of an effect's
@@ -17,8 +17,6 @@ export interface ToolPolicy<Input = any, Output = any> extends Partial<EffectDef
 
 /** By tool name. */
 export type ToolPolicies = Readonly<Record<string, ToolPolicy>>;
-
-export const isBoolean: Check = (value) => (typeof value === 'boolean' ? undefined : 'true or false');
 
 const OWN_FIELDS = {
   readOnly: isBoolean,

@@ -1,7 +1,5 @@
-import { RevisionConflict, type Page } from '#event-log';
+import { CATALOG_STREAM, RevisionConflict, type Page } from '#event-log';
 import type { Environment } from './settings.js';
-
-const STREAM = 'pools';
 
 export class TooManyPools extends Error {
   readonly code = 'TOO_MANY_POOLS';
@@ -18,11 +16,11 @@ export class Catalog {
   ) {}
 
   async refresh(): Promise<void> {
-    for await (const page of this.environment.log.read(STREAM, this.names.length)) this.absorb(page);
+    for await (const page of this.environment.log.read(CATALOG_STREAM, this.names.length)) this.absorb(page);
   }
 
   async follow(signal: AbortSignal): Promise<void> {
-    for await (const page of this.environment.log.follow(STREAM, this.names.length, signal)) this.absorb(page);
+    for await (const page of this.environment.log.follow(CATALOG_STREAM, this.names.length, signal)) this.absorb(page);
   }
 
   add(pool: string): Promise<void> {
@@ -40,7 +38,7 @@ export class Catalog {
         );
       }
       const line = JSON.stringify({ id: runtime.uuid(), type: 'PoolListed', pool });
-      await log.append(STREAM, this.names.length, [line]).catch((error: unknown) => {
+      await log.append(CATALOG_STREAM, this.names.length, [line]).catch((error: unknown) => {
         if (!(error instanceof RevisionConflict)) throw error;
       });
       await this.refresh();

@@ -1,4 +1,4 @@
-import { LogUnavailable, RevisionConflict } from '#event-log';
+import { LogUnavailable, REPLICAS_STREAM, RevisionConflict } from '#event-log';
 import { sleep } from '#runtime';
 import type { Environment } from './settings.js';
 
@@ -22,7 +22,6 @@ interface Beat {
   replica: Replica;
 }
 
-const STREAM = 'replicas';
 const BEATS_READ = 128;
 const BEATS_KEPT = 1024;
 const LAPSES_AFTER_BEATS = 6;
@@ -115,9 +114,9 @@ export class Membership {
     const { log } = this.environment;
     // Another call may hear more while this one waits, so only what was heard before it can show a rollback.
     const heard = this.length;
-    const end = await log.length(STREAM);
+    const end = await log.length(REPLICAS_STREAM);
     if (end < heard) this.length = 0;
-    for await (const { from, events } of log.read(STREAM, Math.max(this.length, end - BEATS_READ))) {
+    for await (const { from, events } of log.read(REPLICAS_STREAM, Math.max(this.length, end - BEATS_READ))) {
       for (const line of events.slice(Math.max(0, this.length - from))) this.hear(JSON.parse(line) as Beat);
       this.length = Math.max(this.length, from + events.length);
     }
@@ -127,11 +126,11 @@ export class Membership {
     const { log, runtime } = this.environment;
     for (;;) {
       try {
-        if (this.beats === 0) await log.keepLast(STREAM, BEATS_KEPT);
+        if (this.beats === 0) await log.keepLast(REPLICAS_STREAM, BEATS_KEPT);
         await this.listen();
         // The expected revision shows that we have heard every beat before this one.
         const beat: Beat = { id: runtime.uuid(), type, replica: this.self };
-        await log.append(STREAM, this.length, [JSON.stringify(beat)]);
+        await log.append(REPLICAS_STREAM, this.length, [JSON.stringify(beat)]);
         return this.count();
       } catch (error) {
         if (error instanceof LogUnavailable) return this.setTrouble(error);

@@ -1,10 +1,10 @@
-import { LogUnavailable } from '#event-log';
+import { LogUnavailable, streamOf } from '#event-log';
 import { backoffMs, deferred, sleep } from '#runtime';
 import type { Membership } from './membership.js';
 import { PoolCopy } from './pool-copy.js';
 import type { ReadModel } from './read-model.js';
 import { Retention } from './retention.js';
-import { streamOf, type Environment } from './settings.js';
+import type { Environment } from './settings.js';
 import type { SnapshotStore } from './snapshots.js';
 import { Writer } from './writer.js';
 

@@ -1,10 +1,10 @@
 import { decide, decodeEvent, evolve, isFinished, Pool, restorePool, type Archive } from '#domain';
-import { endOf, History, type EventLog } from '#event-log';
+import { endOf, History, streamOf, type EventLog } from '#event-log';
 import type { Runtime } from '#runtime';
 import { Catalog } from './catalog.js';
 import { contextOf } from './context.js';
 import { GroupCommit } from './group-commit.js';
-import { DEFAULT_SETTINGS, streamOf } from './settings.js';
+import { DEFAULT_SETTINGS } from './settings.js';
 
 const nothing = () => undefined;
 /** The rule touches live work only. */

@@ -85,10 +85,10 @@ export class Retention {
   /** Shows the sieve the events that have expired, and gives the revision of the first that has not. */
   private async sift(last: Cut | undefined, sieve: Sieve, expiredAt: number): Promise<number> {
     const latest = (await this.copy.history.length()) - 1;
-    for await (const { from, events } of this.read(last, 0)) {
-      for (const [index, line] of events.entries()) {
-        const event = decodeEvent(line);
-        if (event.kept === undefined && (event.at > expiredAt || from + index === latest)) return from + index;
+    for await (const page of this.read(last, 0)) {
+      for (const [index, line] of page.events.entries()) {
+        const [event, revision] = [decodeEvent(line), revisionOf(page, index)];
+        if (event.kept === undefined && (event.at > expiredAt || revision === latest)) return revision;
         sieve.see(event);
       }
     }

@@ -34,5 +34,3 @@ export interface Environment {
   /** Whether the process is too short of memory to take on more runs. */
   isShortOfMemory: () => boolean;
 }
-
-export { streamOf } from '#event-log';

@@ -21,7 +21,7 @@ import {
   type Run,
   type Standing,
 } from '#domain';
-import { RevisionConflict, type History } from '#event-log';
+import { RevisionConflict, streamOf, type History } from '#event-log';
 import { deferred, every, type Cancel } from '#runtime';
 import { canBeShed, overloadFor } from './admission.js';
 import { Alarms } from './alarms.js';
@@ -35,7 +35,7 @@ import type { PoolCopy } from './pool-copy.js';
 import type { ReadModel } from './read-model.js';
 import { Rejections } from './rejections.js';
 import { RunPolls } from './run-polls.js';
-import { streamOf, type Environment } from './settings.js';
+import type { Environment } from './settings.js';
 import { noWriter, type Unavailable } from './unavailable.js';
 import { TICK_MS, Watchdog } from './watchdog.js';
 

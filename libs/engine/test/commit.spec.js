@@ -1,3 +1,4 @@
+import { isUUID } from 'class-validator';
 import { cancelRun, drainWorker, handBack, intendEffect, submitRun } from '#domain';
 import { Caller } from '#engine';
 import { MAX_APPEND_EVENTS } from '#event-log';
@@ -38,6 +39,13 @@ describe('group commit', () => {
     expect(new Set(statesOf(fates))).toEqual(new Set(['answered']));
     expect(replica.batches).toHaveLength(appends);
     expect(site.runIds).toHaveLength(count);
+  });
+
+  it('gives every event a UUID of its own', async () => {
+    for (let n = 0; n < 600; n++) submit(`run-${n}`);
+    await time.advance();
+    const ids = replica.log.appends.flatMap(({ events }) => events).map((line) => JSON.parse(line).id);
+    expect(new Set(ids.filter((id) => isUUID(id, 4))).size).toBe(600);
   });
 
   it('holds back answers, refusals, no-ops and reads until what they saw is committed', async () => {

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { registerWorker, submitRun } from '#domain';
-import { Caller, DEFAULT_SETTINGS, Engine, streamOf } from '#engine';
+import { Caller, DEFAULT_SETTINGS, Engine } from '#engine';
+import { streamOf } from '#event-log';
 import { ProjectionStore } from '#projections';
 import { sleep } from '#runtime';
 import { FaultyLog } from '../../../test/support/faulty-log.js';

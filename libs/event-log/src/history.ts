@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { LogUnavailable, MAX_APPEND_BYTES, MAX_APPEND_EVENTS, type EventLog, type Page } from './event-log.js';
-
-export const streamOf = (pool: string): string => `pool-${pool}`;
+import { streamOf } from './streams.js';
 
 /** Below revision `before`, a pool's history is the events from `first` up to `end` of its stream of kept events. */
 export interface Cut {

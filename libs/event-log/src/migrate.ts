@@ -6,10 +6,7 @@ import { requireFile } from './sqlite/file.js';
 import { refusal } from './sqlite/format.js';
 import { SqliteLog } from './sqlite/sqlite-log.js';
 import { StoreError } from './store-error.js';
-
-/** Copied last, so that a half-migrated target shows no pools. */
-const CATALOG = 'pools';
-const NOT_HISTORY = ['replicas'];
+import { CATALOG_STREAM, REPLICAS_STREAM } from './streams.js';
 
 export interface MigrationProgress {
   readonly stream: string;
@@ -60,10 +57,11 @@ class Migration {
 
   async run(targetName: string): Promise<Totals> {
     const { source } = this;
-    const catalog = await this.#measure(CATALOG);
+    // It is copied last, so that a half-migrated target shows no pools.
+    const catalog = await this.#measure(CATALOG_STREAM);
     const others: Stream[] = [];
     for (const name of await source.streams()) {
-      if (name !== CATALOG && !NOT_HISTORY.includes(name)) others.push(await this.#measure(name));
+      if (name !== CATALOG_STREAM && name !== REPLICAS_STREAM) others.push(await this.#measure(name));
     }
     const all = [catalog, ...others];
 
@@ -80,7 +78,7 @@ class Migration {
 
     if (mark?.kind !== 'moved') {
       for (const stream of others) await this.#copy(stream);
-      if (!mark && (await this.target.length(CATALOG)) > catalog.verified) throw otherHistory(CATALOG);
+      if (!mark && (await this.target.length(CATALOG_STREAM)) > catalog.verified) throw otherHistory(CATALOG_STREAM);
       // The target can be served from as soon as it has the catalog, so the source is barred before that.
       await source.setMark({ kind: 'moving', detail: targetName });
       await this.#copy(catalog);

@@ -6,6 +6,7 @@ export type Check = (value: unknown) => string | undefined;
 
 export const any: Check = () => undefined;
 export const isFunction: Check = (value) => (typeof value === 'function' ? undefined : 'a function');
+export const isBoolean: Check = (value) => (typeof value === 'boolean' ? undefined : 'true or false');
 export const isText: Check = (value) => (typeof value === 'string' ? undefined : 'a string');
 export const isName: Check = (value) =>
   typeof value === 'string' && value.length > 0 && value.length <= MAX_NAME_LENGTH && !/[\p{Cc}\p{Cs}]/u.test(value)

@@ -1,4 +1,4 @@
-import { checkOptions, invalidOption, isWhole } from '#protocol/check-options';
+import { checkOptions, invalidOption, isBoolean, isWhole } from '#protocol/check-options';
 import { createTable, DEFAULT_TABLE, isTableName, KeyBusy, KeyTable } from './key-table.js';
 import type { Query, SharedTransaction } from './key-table.js';
 import { recordsIn, type Records } from './records.js';
@@ -37,10 +37,9 @@ export function postgresRecords<Client extends PostgresClient = PostgresClient>(
 export function postgresRecords(pool: PostgresPool, options?: PostgresOptions): Records;
 export function postgresRecords(pool: PostgresPool, options: PostgresOptions = {}): Records<unknown> {
   if (typeof pool?.connect !== 'function') throw invalidOption('postgresRecords needs a pg.Pool.');
-  const isFlag = (it: unknown) => (typeof it === 'boolean' ? undefined : 'true or false');
   checkOptions('postgresRecords', options, {
     table: isTableName,
-    transaction: isFlag,
+    transaction: isBoolean,
     transactionTimeoutMs: isWhole(1),
   });
   const { table = DEFAULT_TABLE, transaction, transactionTimeoutMs = 120_000 } = options;

@@ -1,9 +1,9 @@
 import type { EffectDefinition } from '#worker';
-import { any, checkOptions, isFunction, isName, type Check } from '#protocol/check-options';
+import { any, checkOptions, isBoolean, isFunction, isName, type Check } from '#protocol/check-options';
 import { ANSWER_READERS } from '../answers.js';
 import { asJson, HttpService } from './shared/http-service.js';
 import { fillPath, isObject } from './shared/input.js';
-import { define, HTTP_CHECKS, isBoolean, isSecret, matching, requireUnlessGateway } from './shared/options.js';
+import { define, HTTP_CHECKS, isSecret, matching, requireUnlessGateway } from './shared/options.js';
 import type { Endpoint, Policy, Secret } from './shared/options.js';
 
 export interface HttpOptions<Input = unknown, Output = unknown>

@@ -29,8 +29,6 @@ export interface Endpoint {
 export const isSecret: Check = (value) =>
   typeof value === 'function' || (typeof value === 'string' && value.trim()) ? undefined : 'a string or a function';
 
-export const isBoolean: Check = (value) => (typeof value === 'boolean' ? undefined : 'true or false');
-
 export const matching =
   (pattern: RegExp, expected: string): Check =>
   (value) =>
