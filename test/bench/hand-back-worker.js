@@ -17,7 +17,7 @@ const effect = defineEffect({
 });
 
 // A process's first request blocks it for several milliseconds, which are the provider's client's and not Handback's.
-await call(settings.providerPort, '/counts');
+if (!settings.cold) await call(settings.providerPort, '/counts');
 
 const worker = new Worker({
   address: settings.address,

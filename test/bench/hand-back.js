@@ -13,12 +13,14 @@ const SERVES_MS = 300;
 /** Calls of many lengths, so that a drain's hand-backs do not all come at one instant. */
 const describe = (step, number) => ({ delayMs: 20 + (((number * EFFECTS_PER_RUN + step) * 37) % 80) });
 
-const { deploys, runs, warmup, ...output } = benchmark("From a hand-back to the replacement's first step for that run.")
+const { deploys, runs, cold, ...output } = benchmark("From a hand-back to the replacement's first step for that run.")
   .option('--deploys <count>', 'how often the worker is replaced', count, 60)
   .option('--runs <count>', 'in flight', count, 16)
-  .option('--warmup <deploys>', 'that come first and are not counted, since a control plane is long-lived', count, 10)
+  .option('--cold', 'count the first deploys too, and leave the first request to the provider to the first run')
   .parse()
   .opts();
+/** Deploys that are not counted, since a control plane is long-lived. */
+const warmup = cold ? 0 : 10;
 
 const gapsBetween = (old, replacement) =>
   Object.entries(old.letGoAt)
@@ -28,7 +30,7 @@ const gapsBetween = (old, replacement) =>
 await report(output, async () => {
   const provider = await startProvider();
   const engine = await handback.start({ provider, onEsdb: hasEsdb });
-  const settings = { address: engine.plane.address, providerPort: provider.port, concurrency: runs };
+  const settings = { address: engine.plane.address, providerPort: provider.port, concurrency: runs, cold };
   const startWorker = () => startScript(new URL('hand-back-worker.js', import.meta.url), settings);
   const retire = (worker) => worker.stop().then(() => worker.waitForLog('drained'));
 

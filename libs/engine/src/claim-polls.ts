@@ -82,7 +82,17 @@ export class ClaimPolls {
 
   private retry(poll: Poll): void {
     const decision = this.desk.decide(claimRuns, poll.command, poll.caller.actor);
-    if (!isEmpty(decision)) this.end(poll, decision);
+    if (isEmpty(decision)) return;
+    // A worker's turn is over for all its polls, or idle workers would get runs in pairs.
+    for (const other of this.byWorker.get(poll.command.workerId)) if (other !== poll) this.sendToBack(other);
+    this.end(poll, decision);
+  }
+
+  private sendToBack(poll: Poll): void {
+    for (const type of poll.worker.runTypes) {
+      this.byType.delete(type, poll);
+      this.byType.add(type, poll);
+    }
   }
 
   private end(poll: Poll, decision: Claimed): void {

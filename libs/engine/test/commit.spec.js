@@ -91,6 +91,14 @@ describe('group commit', () => {
     expect(site.events('RunClaimed').map(({ version }) => version)).toEqual(['v1', 'v2', 'v1']);
   });
 
+  it('gives each waiting worker a run before any gets a second, however many polls it has open', async () => {
+    const workers = [await replica.register(), await replica.register()];
+    for (const workerId of workers)
+      for (const requestId of ['1', '2']) void replica.writer.claim({ workerId, requestId }, new Caller('test'), 5000);
+    for (const runId of ['a', 'b', 'c', 'd']) await replica.submit(runId);
+    expect(site.events('RunClaimed').map(({ workerId }) => workerId)).toEqual([...workers, ...workers]);
+  });
+
   it('grants nothing to a poll whose caller has gone', async () => {
     const caller = new Caller('test');
     const poll = watch(replica.writer.claim({ workerId: await replica.register() }, caller, 5000));

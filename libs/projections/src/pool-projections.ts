@@ -169,7 +169,9 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
   private shareOneLock(db: Database): void {
     if (db.inTransaction) return;
     db.exec('BEGIN');
-    queueMicrotask(() => db.open && db.inTransaction && db.exec('ROLLBACK'));
+    Promise.resolve()
+      .then(() => db.open && db.exec('ROLLBACK'))
+      .catch(() => this.closeReader());
   }
 
   private report(error: ProjectionError): void {

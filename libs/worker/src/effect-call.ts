@@ -20,7 +20,7 @@ type Settled = Pick<wire.RecordedEffect, 'state' | 'result' | 'resultError' | 'e
 const LONGEST_RETRY_DELAY_MS = 5 * 60_000;
 const LONGEST_RETRY_AFTER_MS = 24 * 3_600_000;
 
-const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || state === 'FAILED';
+export const isTerminal = ({ state }: { state: string }) => state === 'SUCCEEDED' || state === 'FAILED';
 
 /** If not, the intent goes to the control plane, which parks a run whose input has changed. */
 export const canReplay = (recorded: wire.RecordedEffect, { definition, inputText }: EffectCall): boolean =>
@@ -28,13 +28,15 @@ export const canReplay = (recorded: wire.RecordedEffect, { definition, inputText
   recorded.type === definition.name &&
   recorded.inputDigest === digestOf(parsePayload(inputText));
 
-export function replayEffect(
-  { result, resultError, error, fromGateway }: Settled,
-  { name, definition, inputText }: EffectCall,
-): unknown {
+export function replayOutcome({ result, resultError, error }: Settled, name: string): unknown {
   if (error) throw new EffectFailed(error.code ?? 'EFFECT_FAILED', `Effect "${name}" failed: ${error.message}`);
   if (resultError) throw new ResultNotStored('RESULT_NOT_STORED', `Effect "${name}" succeeded. ${resultError}`);
-  return fromGateway && definition.fromAnswer ? definition.fromAnswer(result, parsePayload(inputText)) : result;
+  return result;
+}
+
+export function replayEffect(settled: Settled, { name, definition, inputText }: EffectCall): unknown {
+  const result = replayOutcome(settled, name);
+  return settled.fromGateway && definition.fromAnswer ? definition.fromAnswer(result, parsePayload(inputText)) : result;
 }
 
 export async function callEffect(execution: Execution, call: EffectCall, attemptsMade: number): Promise<unknown> {

@@ -1,7 +1,7 @@
 import { asStored, digestOf, HandbackError, payloadText, type wire } from '#protocol';
 import { any, checkOptions, invalidOption, isName, isWhole } from '#protocol/check-options';
 import { promised } from '#runtime';
-import { callEffect, canReplay, replayEffect, type EffectCall } from './effect-call.js';
+import { callEffect, canReplay, isTerminal, replayEffect, replayOutcome, type EffectCall } from './effect-call.js';
 import type { EffectDefinition } from './effect-definition.js';
 import { PARKED, type Execution, type Parked } from './execution.js';
 import { ProgressReports } from './progress-reports.js';
@@ -177,9 +177,12 @@ export class RunHandle implements Run {
       throw invalidOption(`Step "${name}" needs a function. Write run.step(name, () => work()).`);
     checkOptions('run.step', options, STEP_OPTIONS);
     const recorded = this.#steps.get(name);
-    if (!recorded) return this.#track(scope, () => callStep(this.#execution, name, work, options)) as Promise<T>;
+    // A deploy may have turned an effect into a step, and its call is made already.
+    const effect = recorded ? undefined : this.#effects.get(name);
+    if (!recorded && !(effect && isTerminal(effect)))
+      return this.#track(scope, () => callStep(this.#execution, name, work, options)) as Promise<T>;
     scope?.noteReplay();
-    return replayStep(recorded) as T;
+    return (recorded ? replayStep(recorded) : replayOutcome(effect!, name)) as T;
   }
 
   #effect<Input, Output>(

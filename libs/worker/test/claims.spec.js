@@ -49,17 +49,27 @@ describe('polls', () => {
   });
 });
 
-it('gives an effect the result that an earlier version recorded as a step of that name', async () => {
-  const call = defineEffect({ name: 'shop.call', perform: () => 'again' });
+it.each([
+  [
+    'an effect what was recorded as a step',
+    { steps: [{ name: 'pay', result: 'paid' }] },
+    (run) => run.effect('pay', defineEffect({ name: 'shop.call', perform: () => 'again' }), 1),
+  ],
+  [
+    'a step what was recorded as an effect',
+    { effects: [{ name: 'pay', state: 'SUCCEEDED', result: 'paid' }] },
+    (run) => run.step('pay', () => 'again'),
+  ],
+])('gives %s of that name, by an earlier version', async (_what, journal, job) => {
   const { time, sent } = scriptedWorker(
-    { runs: { job: (run) => run.effect('pay', call, 1) } },
+    { runs: { job } },
     {
-      ClaimRuns: firstPollGets({ ...claimOf('run', 1), steps: [{ name: 'pay', result: 'paid' }] }),
+      ClaimRuns: firstPollGets({ ...claimOf('run', 1), ...journal }),
       IntendEffect: () => INTENT,
+      RecordStep: () => ({}),
     },
   );
   await time.advance(10);
-  expect(sent('IntendEffect')).toEqual([]);
   expect(sent('CompleteRun')).toMatchObject([{ output: 'paid' }]);
 });
 

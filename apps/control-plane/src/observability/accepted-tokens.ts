@@ -27,7 +27,10 @@ export class AcceptedTokens {
   /** Each has the `since` and `runId` that it had on the list, and so the same id in a message. */
   ofStoppedWorkers(pool: Pool, { now, archive }: Context): Attention[] {
     // The rest of the list does not wait for the projections. If they fail, the next look asks again.
-    this.recalled ??= this.recall().catch(() => (this.recalled = undefined));
+    // It starts a moment later, because this runs inside a decision of the writer.
+    this.recalled ??= Promise.resolve()
+      .then(() => this.recall())
+      .catch(() => (this.recalled = undefined));
     const items: Attention[] = [];
     for (const [id, since] of this.acceptedAt) {
       if (now - since > TOLD_FOR_MS) {

@@ -13,8 +13,8 @@ export class Appends {
   readonly #rowsFrom;
   readonly #forget;
   readonly #streams;
-  /** Of the streams that this connection has written, since no other writes the file meanwhile. */
-  readonly #lengths = new Map<string, number>();
+  /** The stream that was written last. No other connection writes the file meanwhile. */
+  #latest?: { stream: string; length: number };
 
   constructor(db: Database) {
     this.#insert = db.prepare<[string, number, number, string]>('INSERT INTO appends VALUES (?, ?, ?, ?)');
@@ -41,13 +41,14 @@ export class Appends {
 
   insert(stream: string, from: number, events: readonly string[]): void {
     // An insert that fails may still have been written.
-    this.#lengths.delete(stream);
+    this.#latest = undefined;
     this.#insert.run(stream, from, events.length, events.join('\n'));
-    this.#lengths.set(stream, from + events.length);
+    this.#latest = { stream, length: from + events.length };
   }
 
   length(stream: string): number {
-    return this.#lengths.get(stream) ?? this.#length.get(stream) ?? 0;
+    if (this.#latest?.stream === stream && this.#length.database.open) return this.#latest.length;
+    return this.#length.get(stream) ?? 0;
   }
 
   /** One page of at most `limit` events. It starts after `from` if earlier events were forgotten. */
@@ -71,7 +72,7 @@ export class Appends {
 
   /** Deletes some of the rows that hold nothing from revision `before` onwards, and says whether more may be left. */
   forget(stream: string, before: number): boolean {
-    this.#lengths.delete(stream);
+    this.#latest = undefined;
     return this.#forget.run({ stream, before }).changes === ROWS_PER_DELETE;
   }
 
