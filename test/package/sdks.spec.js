@@ -43,7 +43,14 @@ it.each([
 
 it('has types that accept a user’s program and catch its mistakes', async () => {
   cpSync(join(ROOT, 'test/package/user-program.ts'), join(project, 'program.ts'));
-  const compilerOptions = { strict: true, noEmit: true, module: 'nodenext', target: 'es2022', lib: ['es2022'] };
+  const compilerOptions = {
+    strict: true,
+    exactOptionalPropertyTypes: true,
+    noEmit: true,
+    module: 'nodenext',
+    target: 'es2022',
+    lib: ['es2022'],
+  };
   writeFileSync(join(project, 'tsconfig.json'), JSON.stringify({ compilerOptions, files: ['program.ts'] }));
 
   expect(await run(join(ROOT, 'node_modules/typescript/bin/tsc'))).toEqual({ code: 0, lines: [] });

@@ -40,6 +40,8 @@ await new Worker({ effects: [refund], runs }).run();
 new Worker({ runs: { inline: (run, name: string) => run.step('greet', () => `Hello, ${name}`) } });
 // @ts-expect-error -- there is no such option
 new Worker({ runs, drain: 5 });
+declare const environment: Record<string, string | undefined>;
+new Worker({ runs, version: environment.VERSION, pool: environment.POOL, accessToken: environment.TOKEN });
 
 const client = new Client<typeof runs>();
 const { runId } = await client.submit('support', { orderId: 'A-17' });

@@ -7,7 +7,7 @@ import { decodeTurn, encodeTurn } from './turn-codec.js';
 
 export interface DurableOptions {
   /** Begins the names of its steps and effects. Each agent in a run needs its own. Default `agent`. */
-  name?: string;
+  name?: string | undefined;
   policies?: ToolPolicies;
   /** Retries and a time limit for each call of the model. */
   turns?: StepOptions;

@@ -36,7 +36,7 @@ export interface MutationOptions<Input, Output> extends Pick<EffectDefinition<In
   /** Reads the site in a new tab of the session, after its last owner has been cut off. It must change nothing. */
   lookup?: (page: Page, input: Input, context: LookupContext) => Promise<LookupResult<NoInfer<Output>>>;
   /** The gate's URL, for the lookup. Default: `HANDBACK_BROWSER_GATE`, or else `http://127.0.0.1:7422`. */
-  gate?: string;
+  gate?: string | undefined;
 }
 
 /** List it in the worker's `effects`, and perform it with `session.mutate`. */

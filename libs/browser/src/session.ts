@@ -7,9 +7,9 @@ import { performerOf, type Mutation } from './mutation.js';
 
 export interface SessionOptions extends AccessOptions {
   /** One run at a time can hold a name, and the others wait. Default: the run's id. */
-  name?: string;
+  name?: string | undefined;
   /** The gate's URL. Default: `HANDBACK_BROWSER_GATE`, or else `http://127.0.0.1:7422`. */
-  gate?: string;
+  gate?: string | undefined;
 }
 
 /**

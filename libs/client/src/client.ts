@@ -22,15 +22,15 @@ export interface ClientOptions extends ConnectionOptions {
 
 export interface SubmitOptions {
   /** Never reused. Derive it from your own data, such as a ticket's number, and submitting twice is harmless. */
-  runId?: string;
+  runId?: string | undefined;
   /** How often the handler may fail. Deploys and lost workers do not count. Default 1. */
   maxAttempts?: number;
   /** The pause after the first failure, doubled after each. Default 1,000. */
   retryDelayMs?: number;
   /** Runs that share a key, such as a conversation's or an account's, go one at a time, in order. */
-  concurrencyKey?: string;
+  concurrencyKey?: string | undefined;
   /** The W3C trace context of the span that the run's trace joins. Default: OpenTelemetry's active span, if any. */
-  traceparent?: string;
+  traceparent?: string | undefined;
 }
 
 /** A string that remembers, for the compiler, what its run returns. */

@@ -1,6 +1,7 @@
 import { mkdirSync } from 'node:fs';
 import { resolve } from 'node:path';
-import Database from 'better-sqlite3';
+import type Database from 'better-sqlite3';
+import { openSqlite } from './driver.js';
 import { messageOf, StoreError } from './store-error.js';
 
 export interface Lock {
@@ -18,7 +19,7 @@ const held = new Set<Database.Database>();
  * this, and SQLite has one for every platform. The file stays: deleting it would let two processes lock two files.
  */
 export function tryLock(file: string): Lock | undefined {
-  const db = new Database(file, { timeout: CONTENTION_MS });
+  const db = openSqlite(file, { timeout: CONTENTION_MS });
   try {
     db.exec('PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE');
     // SQLite opens a file that it may not write as read-only, and then takes no lock until something is written.
@@ -45,6 +46,7 @@ export function lockDataDir(dataDir: string): Lock {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     lock = tryLock(resolve(folder, 'handback.lock'));
   } catch (cause) {
+    if (cause instanceof StoreError) throw cause;
     throw new StoreError(
       'DATA_DIR_UNUSABLE',
       `Cannot use ${folder} as the data folder (${messageOf(cause)}). Give --data-dir a folder that this user can write to.`,

@@ -1,6 +1,7 @@
 type StoreProblem =
   | 'DATA_DIR_IN_USE'
   | 'DATA_DIR_UNUSABLE'
+  | 'DRIVER_UNUSABLE'
   | 'STORE_ADDRESS_INVALID'
   | 'STORE_IN_USE'
   | 'STORE_UNUSABLE'

@@ -19,9 +19,9 @@ export interface ConnectionOptions extends AccessOptions {
    * The control plane's gRPC `host:port`. Give one for each replica, as a list or with commas, unless a load
    * balancer stands in front of them. Default: `HANDBACK_ADDRESS`, or else `127.0.0.1:7421`.
    */
-  address?: string | readonly string[];
+  address?: string | readonly string[] | undefined;
   /** Default: `HANDBACK_POOL`, or else `default`. */
-  pool?: string;
+  pool?: string | undefined;
   /** Whether the control plane serves TLS. Default: if `HANDBACK_TLS` is `true`, or `HANDBACK_TLS_CA` is set. */
   tls?: boolean | TlsTrust;
 }

@@ -10,7 +10,7 @@ export interface AccessOptions {
    * A secret that the control plane's config file lists under `actors`. Default: `HANDBACK_ACCESS_TOKEN`, or else
    * what is in the file that `HANDBACK_ACCESS_TOKEN_FILE` names, or else none.
    */
-  accessToken?: string;
+  accessToken?: string | undefined;
 }
 
 export interface TlsTrust {

@@ -40,7 +40,7 @@ export function grpcDialer(pool: string, headers: Record<string, string> = {}, t
     stream.on('error', (error: ServiceError) => {
       const code = error.metadata.get(CODE_TRAILER)[0]?.toString() ?? 'NOT_A_CONTROL_PLANE';
       listener.onClose(
-        error.details,
+        error.details.replace(/\.? Resolution note: $/, ''),
         FINAL.has(error.code) ? new HandbackError(code, `${address}: ${error.details}`) : undefined,
       );
     });

@@ -19,9 +19,9 @@ export interface WorkerOptions extends ConnectionOptions {
   /** The effects that this worker can look up, for its own runs and for those of workers that are gone. */
   effects?: readonly AnyEffect[];
   /** A label for people. Default: the host's name. */
-  name?: string;
+  name?: string | undefined;
   /** The version of this code. A run records the version that began it. */
-  version?: string;
+  version?: string | undefined;
   /** The other versions whose runs this one takes over. Default: all. */
   resumes?: readonly string[];
   /** Runs at once. Default 16. */

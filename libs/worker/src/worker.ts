@@ -18,7 +18,9 @@ export class Worker {
     const settings = settingsOf(options);
     const onTrouble = (reason: string | undefined) =>
       settings.logger.warn(
-        reason ? `The control plane does not answer (${reason}). Trying again.` : 'The control plane answers again.',
+        reason
+          ? `The control plane does not answer (${reason}). Check that "handback serve" runs. Trying again.`
+          : 'The control plane answers again.',
       );
     const link = openLink(options, { idleMs: Infinity, onTrouble });
     this.#core = new WorkerCore(DRILL ? joinDrill(DRILL, settings, link) : settings, link, systemRuntime);

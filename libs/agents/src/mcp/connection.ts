@@ -12,11 +12,11 @@ import type { McpResult } from './server.js';
 
 export interface Endpoint {
   /** Starts a server that speaks over stdio. */
-  command?: string;
+  command?: string | undefined;
   args?: string[];
   /** Added to the few variables, such as PATH and HOME, that the server inherits. */
   env?: Record<string, string>;
-  cwd?: string;
+  cwd?: string | undefined;
   /** The address of a server that speaks Streamable HTTP. */
   url?: string | URL;
   headers?: Record<string, string>;

@@ -1,6 +1,7 @@
 import { existsSync, mkdirSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import Database from 'better-sqlite3';
+import type Database from 'better-sqlite3';
+import { openSqlite } from '../driver.js';
 import { tryLock, type Lock } from '../lock.js';
 import { StoreError } from '../store-error.js';
 import { unusable } from './failures.js';
@@ -19,7 +20,7 @@ export function requireFile(path: string): void {
 export function withFile<T>(path: string, use: (db: Database.Database) => T): T {
   let db;
   try {
-    db = new Database(path, { fileMustExist: true });
+    db = openSqlite(path, { fileMustExist: true });
     return use(db);
   } catch (error) {
     throw unusable(error, path);
@@ -59,7 +60,7 @@ export function openForWriting(path: string, allowed: readonly Mark['kind'][]): 
   const lock = lockLogFile(path);
   let db;
   try {
-    db = new Database(path, { timeout: BUSY_TIMEOUT_MS });
+    db = openSqlite(path, { timeout: BUSY_TIMEOUT_MS });
     check(db);
     // A busy append is tens of kilobytes, and each page costs two system calls. It applies to a new file only.
     db.pragma('page_size = 16384');

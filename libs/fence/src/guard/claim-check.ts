@@ -19,9 +19,9 @@ import type { Presented } from './protocol.js';
 
 export interface ClaimCheckOptions extends AccessOptions {
   /** The control plane's HTTP address, or one for each replica. Default: `HANDBACK_URL`, or else `http://127.0.0.1:7420`. */
-  url?: string | readonly string[];
+  url?: string | readonly string[] | undefined;
   /** The pool, or pools, whose workers call this tool. Default: `HANDBACK_POOL`, or else `default`. */
-  pool?: string | readonly string[];
+  pool?: string | readonly string[] | undefined;
   /** For an `https://` url. */
   tls?: TlsTrust;
 }

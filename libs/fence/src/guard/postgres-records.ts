@@ -18,7 +18,7 @@ export interface PostgresPool {
 
 export interface PostgresOptions {
   /** Default `handback_guard`. It is made if it does not exist. */
-  table?: string;
+  table?: string | undefined;
   /** Whether the handler gets a `client`, whose writes commit with the key or not at all. It must have no other effects. */
   transaction?: boolean;
   /** How long a handler may keep that transaction open. Default 120,000. */

@@ -10,7 +10,7 @@ import { earliestMs, listOf, pagedLookup } from './shared/paged-lookup.js';
 export interface GitHubOptions extends Policy, Endpoint {
   token?: Secret;
   /** The login that the token writes as. By default GitHub is asked, which an app's token may not do: give `name[bot]`. */
-  author?: string;
+  author?: string | undefined;
 }
 
 /** Other fields, such as `labels` or `draft`, go to GitHub as they are. */

@@ -15,7 +15,7 @@ export interface HttpOptions<Input = unknown, Output = unknown>
   method?: 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   headers?: Record<string, Secret>;
   /** Default `Idempotency-Key`. */
-  keyHeader?: string;
+  keyHeader?: string | undefined;
   /** Sends the key in double quotes, as the IETF draft has it. Never change it while effects are open. */
   quoteKey?: boolean;
 }

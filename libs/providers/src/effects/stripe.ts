@@ -21,8 +21,8 @@ export interface StripeOptions<Input = Params> extends Policy, Endpoint {
   path: string;
   apiKey?: Secret;
   /** A connected account to act as. */
-  account?: string;
-  apiVersion?: string;
+  account?: string | undefined;
+  apiVersion?: string | undefined;
   /** The list's filters for this input, so that a lookup on a busy account has less to read. */
   listFilter?: (input: Input) => Params;
   /** Default, and at most, 24 hours. */

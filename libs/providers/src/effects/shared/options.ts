@@ -22,8 +22,8 @@ export type Secret = string | (() => string | Promise<string>);
 
 export interface Endpoint {
   /** The name of a provider in the control plane's config file, which then holds the base URL and the credentials. */
-  gateway?: string;
-  baseUrl?: string;
+  gateway?: string | undefined;
+  baseUrl?: string | undefined;
 }
 
 export const isSecret: Check = (value) =>
