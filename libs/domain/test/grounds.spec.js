@@ -91,6 +91,13 @@ describe('not-applied', () => {
     );
   });
 
+  it('of the last attempt does not cover an earlier one, once the provider has forgotten the key', () => {
+    s.look(s.orphan(DEDUPLICATING));
+    const second = s.intend(s.claim());
+    s.report(second, 'not-applied');
+    s.after(9000).when(recordLookup, lookup(second)).thenChangesNothing();
+  });
+
   it('of an earlier attempt does not cover a later one', () => {
     const first = s.orphan(DEDUPLICATING);
     s.look(first);
