@@ -1,5 +1,5 @@
 import { defineEffect, NotApplied, type EffectDefinition } from '#worker';
-import { checkOptions, invalidOption, isBoolean, isWhole, type AnyEffect, type Check } from '#worker/core';
+import { checkOptions, invalidOption, isBoolean, isWhole, type AnyEffect } from '#worker/core';
 
 /**
  * How a tool's calls are made. Without one, a call is an effect that is never sent twice. The fields of an effect's
