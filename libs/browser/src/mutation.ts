@@ -8,21 +8,11 @@ import {
   type LookupResult,
   type PerformContext,
 } from '#worker';
-import { any, checkOptions, isFunction, isText } from '#worker/core';
+import { any, checkOptions, COMMON_POLICY_CHECKS, isFunction, isText } from '#worker/core';
 import { Connection } from './connection.js';
 
 /** `defineEffect` checks their values. Its other options promise what neither a browser nor a site does. */
-const POLICY_CHECKS = {
-  name: any,
-  providerId: any,
-  timeoutMs: any,
-  maxAttempts: any,
-  retryDelayMs: any,
-  settleMs: any,
-  expiresAfterMs: any,
-  provider: any,
-  manualCheck: any,
-};
+const POLICY_CHECKS = { ...COMMON_POLICY_CHECKS, providerId: any, settleMs: any };
 const CHECKS = { ...POLICY_CHECKS, perform: isFunction, lookup: isFunction, gate: isText, accessToken: isText };
 
 type Policy = keyof typeof POLICY_CHECKS;

@@ -17,6 +17,17 @@ export const isWhole =
   (value) =>
     Number.isSafeInteger(value) && (value as number) >= min ? undefined : `a whole number of at least ${min}`;
 
+/** The fields of a definition that every maker of effects passes on to `defineEffect`, which checks their values. */
+export const COMMON_POLICY_CHECKS = {
+  name: any,
+  timeoutMs: any,
+  maxAttempts: any,
+  retryDelayMs: any,
+  expiresAfterMs: any,
+  provider: any,
+  manualCheck: any,
+};
+
 export const invalidOption = (message: string): HandbackError => new HandbackError('INVALID_OPTION', message);
 
 /** Types do not reach JavaScript users, and a misspelt `dedupWindowMs` or `drainMs` must not pass in silence. */

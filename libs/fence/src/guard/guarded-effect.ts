@@ -1,4 +1,4 @@
-import { any, checkOptions, isFunction, isName, type Check } from '#protocol/check-options';
+import { any, checkOptions, COMMON_POLICY_CHECKS, isFunction, isName, type Check } from '#protocol/check-options';
 import { jsonOrText, retryAfterMsOf } from '#providers';
 import {
   defineEffect,
@@ -14,17 +14,7 @@ import {
 import { HEADER, headersOf, MCP_LOOKUP_TOOL, META, metaOf, TRY_LATER, type Outcome } from './protocol.js';
 
 /** `defineEffect` checks their values. Its other options would give grounds for a retry that the guard has not. */
-const POLICY_CHECKS = {
-  name: any,
-  kind: any,
-  providerId: any,
-  timeoutMs: any,
-  maxAttempts: any,
-  retryDelayMs: any,
-  expiresAfterMs: any,
-  provider: any,
-  manualCheck: any,
-};
+const POLICY_CHECKS = { ...COMMON_POLICY_CHECKS, kind: any, providerId: any };
 
 type Policy<Input, Output> = Pick<EffectDefinition<Input, Output>, keyof typeof POLICY_CHECKS>;
 

@@ -1,18 +1,8 @@
 import { defineEffect, type EffectDefinition } from '#worker';
-import { any, invalidOption, type Check } from '#protocol/check-options';
+import { any, COMMON_POLICY_CHECKS, invalidOption, type Check } from '#protocol/check-options';
 
 /** `defineEffect` checks their values. */
-export const POLICY_CHECKS = {
-  name: any,
-  kind: any,
-  timeoutMs: any,
-  maxAttempts: any,
-  retryDelayMs: any,
-  settleMs: any,
-  expiresAfterMs: any,
-  provider: any,
-  manualCheck: any,
-};
+export const POLICY_CHECKS = { ...COMMON_POLICY_CHECKS, kind: any, settleMs: any };
 
 /** The fields of a definition that every ready-made effect lets you override. */
 export type Policy = Partial<Pick<EffectDefinition<unknown, unknown>, keyof typeof POLICY_CHECKS>>;
