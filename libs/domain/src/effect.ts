@@ -108,6 +108,9 @@ export interface Effect {
 
 export const isTerminal = (state: EffectState): boolean => state === 'SUCCEEDED' || state === 'FAILED';
 
+/** What the keys of one run's effects have in common. */
+export const prefixOf = (key: string): string => key.slice(0, 15);
+
 export const lastAttempt = (effect: Effect): Attempt => effect.attempts[effect.attempts.length - 1]!;
 
 export const providerOf = (effect: Effect): string => effect.policy.provider ?? effect.type.split('.', 1)[0]!;

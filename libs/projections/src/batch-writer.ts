@@ -1,9 +1,9 @@
-import type { Payload, Run } from '#domain';
+import { prefixOf, type Payload, type Run } from '#domain';
 import type { Position } from '#engine';
 import type { Batch } from './batch.js';
 import type { Database } from './database.js';
 import type { EffectRow, Row, WorkerRow } from './rows.js';
-import { eraOf, hashOf, nameOf, prefixOf, SPAN_REVISIONS, spanOf } from './schema.js';
+import { eraOf, hashOf, nameOf, SPAN_REVISIONS, spanOf } from './schema.js';
 
 const INLINE_PAYLOAD_BYTES = 2048;
 const INLINE_REVISIONS = 64;

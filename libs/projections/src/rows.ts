@@ -1,9 +1,9 @@
 import type { Statement } from 'better-sqlite3';
-import type { Archive, Effect, Payload, Run, Worker } from '#domain';
+import { prefixOf, type Archive, type Effect, type Payload, type Run, type Worker } from '#domain';
 import type { Position } from '#engine';
 import { parseStored, type Database } from './database.js';
 import { effectFrom } from './effect-text.js';
-import { eraOf, hashOf, nameOf, prefixOf } from './schema.js';
+import { eraOf, hashOf, nameOf } from './schema.js';
 
 /** A run, effect or worker, with the revisions at the end of its history. */
 export interface Row<Value> {

@@ -73,9 +73,6 @@ export const eraOf = (revision: number): number => Math.floor(revision / 2 ** 16
 /** Ids are stored as JSON, because UTF-8 would make one of two that differ only in an unpaired surrogate. */
 export const nameOf = (id: string): string => JSON.stringify(id);
 
-/** What the keys of one run's effects have in common. */
-export const prefixOf = (key: string): string => key.slice(0, 15);
-
 /** FNV-1a. Whoever finds a row by it checks the row. */
 export function hashOf(text: string): number {
   let hash = 0x811c9dc5;

@@ -1,5 +1,13 @@
 import type { Context, Decides } from '../decide.js';
-import { isTerminal, type Effect, type EffectKind, type EffectState, type Policy, type Receipt } from '../effect.js';
+import {
+  isTerminal,
+  prefixOf,
+  type Effect,
+  type EffectKind,
+  type EffectState,
+  type Policy,
+  type Receipt,
+} from '../effect.js';
 import { groundsForRetry, hasExpired } from '../grounds.js';
 import { isSameDigest, type DigestAliases, type Failure, type Payload } from '../payload.js';
 import type { Pool } from '../pool.js';
@@ -39,7 +47,6 @@ export interface Intent extends EffectStatus {
   expiresAt?: number;
 }
 
-const KEY_PREFIX_LENGTH = 15;
 const DEFAULT_TIMEOUT_MS = 30_000;
 const DEFAULT_MAX_ATTEMPTS = 8;
 
@@ -109,8 +116,7 @@ function* firstAttempt(pool: Pool, run: OwnedRun, command: IntendEffect, { now, 
 function keyOf(pool: Pool, runId: string, name: string, hash: Context['hash']): string {
   const ofRun = JSON.stringify([pool.identity, runId]);
   const sibling = pool.journals.get(runId)!.effects.values().next().value;
-  const prefix = sibling ? sibling.key.slice(0, KEY_PREFIX_LENGTH) : `hb_${hash(ofRun)}`.slice(0, KEY_PREFIX_LENGTH);
-  return prefix + hash(ofRun + JSON.stringify(name)).slice(0, 28);
+  return prefixOf(sibling?.key ?? `hb_${hash(ofRun)}`) + hash(ofRun + JSON.stringify(name)).slice(0, 28);
 }
 
 function* nextAttempt(pool: Pool, run: OwnedRun, effect: Effect, command: IntendEffect, { now }: Context): Decides {
