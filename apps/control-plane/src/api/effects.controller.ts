@@ -7,15 +7,14 @@ import {
   resolveEffect,
   whyUnsettled,
   type Effect,
-  type Intent,
   type Pool,
 } from '#domain';
 import { Gateway } from '#fence/gateway';
 import { digestOf } from '#protocol';
 import { Operation, type Call } from '../calls/operation.js';
 import { Keyring } from '../pools/keyring.js';
-import { noPayload, Payloads } from '../pools/payloads.js';
-import { Pools, type PoolWriter } from '../pools/pools.js';
+import { Payloads } from '../pools/payloads.js';
+import { Pools } from '../pools/pools.js';
 import { holdIfUnreadable, refuseAsHeld } from '../pools/unreadable.js';
 import { PollDto } from './claims.dto.js';
 import { EffectDto } from './common.dto.js';
@@ -41,19 +40,9 @@ export class EffectsController {
   @Operation('IntendEffect', IntendEffectDto)
   intend(request: IntendEffectDto, call: Call) {
     const { writer } = call;
-    return this.recordIntent(request, call).then(
-      // Only an effect that has ended has a payload to show.
-      (intent) => (intent.result ? this.withResult(intent, request.runId, writer) : intentView(intent, noPayload)),
-      (error) => refuseAsHeld(writer, request.runId, error),
-    );
-  }
-
-  private async withResult(intent: Intent, runId: string, writer: PoolWriter) {
-    try {
-      return await this.payloads.unpack(writer.name, (open) => intentView(intent, open));
-    } catch (error) {
-      return refuseAsHeld(writer, runId, error);
-    }
+    return this.recordIntent(request, call)
+      .then((intent) => this.payloads.unpack(writer.name, (open) => intentView(intent, open)))
+      .catch((error: unknown) => refuseAsHeld(writer, request.runId, error));
   }
 
   private recordIntent(request: IntendEffectDto, { writer, caller }: Call) {

@@ -23,10 +23,8 @@ export interface Reported {
 const MAX_INLINE_BYTES = 16 * 1024;
 const MAX_BYTES_IN_FLIGHT = 64 * 2 ** 20;
 
-export const noPayload: Open = () => undefined;
-
 const withoutPayloads = <V>(view: (open: Open) => V, error: unknown): V => ({
-  ...view(noPayload),
+  ...view(() => undefined),
   unreadable: whyUnreadable(error),
 });
 
