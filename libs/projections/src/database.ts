@@ -62,8 +62,8 @@ function configure(db: Database): Database {
   // A power cut can lose the last transactions, which the log supplies again, but cannot tear one.
   db.pragma('journal_mode = WAL');
   db.pragma('synchronous = NORMAL');
-  // Each checkpoint syncs the disk that the event log is waiting for, so they are few.
-  db.pragma('wal_autocheckpoint = 4096');
+  // The event log's sync queues behind a checkpoint's on the disk, so one is kept to 4 MiB.
+  db.pragma('wal_autocheckpoint = 512');
   db.pragma(`journal_size_limit = ${64 * 2 ** 20}`);
   db.pragma('cache_size = -8192');
   return db;

@@ -37,7 +37,8 @@ export function replayStep({ name, result, error }: wire.Step, cause?: unknown):
 export async function callStep(execution: Execution, name: string, work: Work, options: StepOptions): Promise<unknown> {
   const { link, runtime, draining } = execution.host;
   const { maxAttempts = 1, retryDelayMs = 500, timeoutMs } = options;
-  await execution.outcomesConfirmed();
+  // A run that is leaving does not wait here, so that its hand-back shares a commit with those outcomes.
+  if (execution.mayStartWork) await execution.outcomesConfirmed();
   const { traceparent } = execution.claim;
   const startedAt = traceparent ? runtime.monotonic() : 0;
   const traced: Work = traceparent ? (context) => inSpan(stepSpan(traceparent, name), () => work(context)) : work;

@@ -68,6 +68,8 @@ export function openForWriting(path: string, allowed: readonly Mark['kind'][]): 
     db.pragma('synchronous = FULL');
     // On macOS a plain fsync leaves the data in the drive's cache.
     db.pragma('fullfsync = ON');
+    // The append that sets off a checkpoint waits for it, and so does every command. This keeps one to 4 MiB.
+    db.pragma('wal_autocheckpoint = 256');
     db.pragma(`journal_size_limit = ${WAL_LIMIT_BYTES}`);
     // The log is written at its end and read in order, so a larger cache would hold nothing that is wanted again.
     db.pragma('cache_size = -2048');
