@@ -6,8 +6,8 @@ import type { Settings } from './options.js';
 import { RunHandle } from './run-handle.js';
 
 export const POLL_MS = 20_000;
-/** With one, a run that came while the worker was starting the last would wait for another round trip and commit. */
-export const POLLS_AT_ONCE = 2;
+/** A run that finds no poll open, while the worker starts those before it, waits for another round trip and commit. */
+export const POLLS_AT_ONCE = 4;
 
 /** The runs that one registration holds: it asks for as many as it has room for, and executes them. */
 export class Claims implements Slot {

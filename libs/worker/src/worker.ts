@@ -3,9 +3,12 @@ import { systemRuntime } from '#runtime';
 import { joinDrill } from './drill/pause-points.js';
 import { settingsOf, type WorkerOptions } from './options.js';
 import type { WorkerState } from './registration.js';
+import { rehearse } from './rehearsal.js';
 import { WorkerCore } from './worker-core.js';
 
 const SIGNALS = ['SIGTERM', 'SIGINT'] as const;
+
+let rehearsal: Promise<void> | undefined;
 
 /** Claims runs from the control plane and executes their handlers. It never exits the process. */
 export class Worker {
@@ -60,6 +63,7 @@ export class Worker {
     const drain = () => this.#core.drain();
     for (const signal of signals) process.on(signal, drain);
     try {
+      await (rehearsal ??= rehearse());
       await this.#core.run();
     } finally {
       for (const signal of signals) process.off(signal, drain);

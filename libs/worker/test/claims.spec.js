@@ -24,19 +24,19 @@ describe('polls', () => {
     return { time, ends, grant, asked: () => polls.map(({ max }) => max) };
   }
 
-  it('are open two at a time, and never ask for more runs than there is room for', async () => {
-    const { time, ends, grant, asked } = polling(5);
+  it('are open four at a time, and never ask for more runs than there is room for', async () => {
+    const { time, ends, grant, asked } = polling(9);
     await time.advance(10);
-    expect(asked()).toEqual([3, 2]);
+    expect(asked()).toEqual([3, 2, 2, 2]);
     await grant(1);
-    expect(asked()).toEqual([2, 2]);
-    await grant(2);
-    expect(asked()).toEqual([2]);
-    await grant(2);
-    expect(asked()).toEqual([]);
+    expect(asked()).toEqual([2, 2, 2, 2]);
+    for (const left of [[2, 2, 2], [2, 2], [2], []]) {
+      await grant(2);
+      expect(asked()).toEqual(left);
+    }
     for (const end of ends) end.resolve();
     await time.advance(10);
-    expect(asked()).toEqual([3, 2]);
+    expect(asked()).toEqual([3, 2, 2, 2]);
   });
 
   it('take turns at a single slot', async () => {
