@@ -130,6 +130,34 @@ it.each([
   expect(headers['handback-code']).toBe(code);
 });
 
+it("keeps a reader's large batches out of the room for reports, where a worker's go", async () => {
+  const { presented } = await busyWorker('rooms');
+  const session = connect(`http://${plane.address}`);
+  const headers = { ':method': 'POST', ':path': '/handback.v1.Handback/Stream', 'content-type': 'application/grpc' };
+  const start = Buffer.alloc(100, ' ');
+  start.writeUInt8(0);
+  start.writeUInt32BE(16 * 2 ** 20, 1);
+  start.write('[[1,"ReportOutcome",', 5);
+  const begin = () => {
+    const request = session.request({ ...headers, ...bearer('reader') });
+    request.write(start);
+    return once(request, 'response');
+  };
+  try {
+    // Two fill a room. Among the reports, the third would wait for its turn.
+    const [refused] = await Promise.race([begin(), begin(), begin()]);
+    expect(refused['handback-code']).toBe('OVERLOADED');
+    const outcome = { ...presented, status: 'succeeded', result: 'x'.repeat(100_000) };
+    const report = transportsOf(bearer('worker')).stream('rooms');
+    expect(await report('ReportOutcome', outcome)).toMatchObject({ state: 'SUCCEEDED' });
+    // A sender that has stalled gets OVERLOADED too, but then its room is free.
+    const large = { type: 'job', input: outcome.result };
+    expect(await codeOf(as('submitter', 'rooms')('SubmitRun', large))).toBe('OVERLOADED');
+  } finally {
+    session.destroy();
+  }
+});
+
 it('lets a stream send 256 KiB before it hears back', async () => {
   const session = connect(`http://${plane.address}`);
   const headers = { ':method': 'POST', ':path': '/handback.v1.Handback/Stream', 'content-type': 'application/grpc' };

@@ -6,13 +6,11 @@ import {
   type Metadata,
   type sendUnaryData,
   type ServerUnaryCall,
-  type StatusObject,
 } from '@grpc/grpc-js';
 import { Injectable, type OnApplicationBootstrap, type OnApplicationShutdown } from '@nestjs/common';
 import { HealthImplementation } from 'grpc-health-check';
 import { DEFAULT_POOL, HandbackError, MAX_REQUEST_BYTES, POOL_HEADER, STREAM_METHOD } from '#protocol';
 import { Access } from '../access/access.js';
-import type { ApiCaller } from '../calls/callers.js';
 import { Dispatcher } from '../calls/dispatcher.js';
 import { FORWARDED_HEADER, Forwarder } from '../calls/forwarder.js';
 import { Operations, type Served } from '../calls/operations.js';
@@ -56,7 +54,7 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     uploads: Uploads,
   ) {
     const refusal = () => grpcError(dispatcher.failure(undefined, tooManyUploads()).problem);
-    const interceptors = [meterMessages(uploads, refusal, (metadata, method) => this.vetUpload(metadata, method))];
+    const interceptors = [meterMessages(uploads, refusal, (metadata, method) => this.vet(metadata, { method }))];
     this.server = new Server({ ...SERVER_OPTIONS, interceptors });
     this.injector = this.server.createConnectionInjector(
       tls
@@ -70,8 +68,9 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     for (const served of this.operations.all) this.addUnary(served);
     const serveStream = (stream: GrpcStream) => {
       const keepsWorkers = stream.metadata.get(FORWARDED_HEADER)[0] !== 'call';
-      const caller = this.authenticate(stream.metadata, keepsWorkers, (error) => stream.emit('error', error));
-      if (caller) new CallStream(stream, caller, pools, dispatcher, forwarder).serve();
+      const { caller, refusal } = this.vet(stream.metadata, { keepsWorkers });
+      if (refusal) stream.emit('error', refusal);
+      else new CallStream(stream, caller, pools, dispatcher, forwarder).serve();
     };
     server.register(STREAM_METHOD.path, serveStream, STREAM_METHOD.responseSerialize, asBytes, 'bidi');
     this.updateHealth();
@@ -105,8 +104,8 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
       }
     };
     const handle = async (call: ServerUnaryCall<Buffer, object>, respond: sendUnaryData<object>) => {
-      const caller = this.authenticate(call.metadata, false, respond);
-      if (!caller) return;
+      const { caller, refusal } = this.vet(call.metadata);
+      if (refusal) return respond(refusal);
       call.once('cancelled', () => caller.hangUp());
       const message = decode(call.request);
       if (message instanceof Error) return respond(grpcError(this.dispatcher.failure(served.method, message).problem));
@@ -121,25 +120,12 @@ export class GrpcServer implements OnApplicationBootstrap, OnApplicationShutdown
     this.server.register(`/${SERVICE}/${served.method}`, handle, encode, asBytes, 'unary');
   }
 
-  private authenticate(
-    metadata: Metadata,
-    keepsWorkers: boolean,
-    refuse: (error: StatusObject) => void,
-  ): ApiCaller | undefined {
+  /** With a `method` it checks the role too, which a unary call's handler can do only once the whole message is there. */
+  private vet(metadata: Metadata, { method, keepsWorkers }: { method?: string; keepsWorkers?: boolean } = {}): Vetted {
     try {
-      return this.access.caller(metadata.get('authorization')[0]?.toString(), { keepsWorkers });
-    } catch (error) {
-      refuse(grpcError(this.dispatcher.failure(undefined, error).problem));
-      return undefined;
-    }
-  }
-
-  /** A unary call's handler, which checks the same, runs only once the whole message is there. */
-  private vetUpload(metadata: Metadata, method: string | undefined): Vetted {
-    try {
-      const { who } = this.access.caller(metadata.get('authorization')[0]?.toString(), { keepsWorkers: false });
-      if (method !== undefined) who.grant(this.operations.get(method));
-      return { mayReport: who.roles.some((role) => role === 'worker' || role === 'replica') };
+      const caller = this.access.caller(metadata.get('authorization')[0]?.toString(), { keepsWorkers });
+      if (method !== undefined) caller.who.grant(this.operations.get(method));
+      return { caller };
     } catch (error) {
       return { refusal: grpcError(this.dispatcher.failure(undefined, error).problem) };
     }

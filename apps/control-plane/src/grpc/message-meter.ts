@@ -1,6 +1,7 @@
 import type { ServerHttp2Stream } from 'node:http2';
 import type { Metadata, ServerInterceptingCall, ServerInterceptor, StatusObject } from '@grpc/grpc-js';
 import { MAX_REQUEST_BYTES } from '#protocol';
+import type { ApiCaller } from '../calls/callers.js';
 import { isReport, SMALL_UPLOAD_BYTES, type Upload, type Uploads } from '../calls/uploads.js';
 
 /** A flag for compression, and the length. */
@@ -12,7 +13,9 @@ const CLIENTS_BATCH = /\[\s*\[\s*\d+\s*,\s*"(SubmitRun|SendSignal)"/;
 /** What a stream may send before it hears from us, and so also while it waits for its turn to be read. */
 const STREAM_WINDOW_BYTES = 256 * 1024;
 
-export type Vetted = { refusal: StatusObject } | { mayReport: boolean };
+export type Vetted = { caller: ApiCaller; refusal?: undefined } | { caller?: undefined; refusal: StatusObject };
+
+const mayReport = ({ who }: ApiCaller) => who.roles.some((role) => role === 'worker' || role === 'replica');
 
 const widened = new WeakSet<object>();
 
@@ -50,9 +53,9 @@ export const meterMessages =
     const admit = (bytes: number, start: Buffer) => {
       const method = isStream ? undefined : path.split('/').at(-1);
       const vetted = vet(metadata, method);
-      if ('refusal' in vetted) return refuse(vetted.refusal);
+      if (vetted.refusal) return refuse(vetted.refusal);
       const mayRefuse = isStream
-        ? !vetted.mayReport || CLIENTS_BATCH.test(start.toString('latin1'))
+        ? !mayReport(vetted.caller) || CLIENTS_BATCH.test(start.toString('latin1'))
         : !isReport(method);
       upload?.end();
       upload = uploads.admit(bytes, mayRefuse, { onTurn: () => stream.resume(), onStall: refuse });
