@@ -16,6 +16,7 @@ export { freePort };
  * @param options.namespace by default a random one. Replicas pass the first one's `store` and `namespace`.
  * @param options.dataDir by default a new folder.
  * @param options.args more flags. @param options.env more variables.
+ * @param options.fetch makes its HTTP requests, for one that needs an access token or has `--tls-cert`.
  * @param options.pool the pool that `api` and `list` speak of.
  * @param options.ready `false` resolves as soon as it listens.
  */
@@ -51,8 +52,9 @@ class ControlPlane {
     args = [],
     env,
     pool = 'default',
+    fetch = globalThis.fetch,
   }) {
-    Object.assign(this, { store: store || null, namespace, dataDir, pool });
+    Object.assign(this, { store: store || null, namespace, dataDir, pool, fetch });
     this.#env = env;
     this.#args = ['--data-dir', dataDir, '--namespace', namespace];
     if (store) this.#args.push('--store', store);
@@ -72,7 +74,7 @@ class ControlPlane {
 
   /** For HTTP and `--url`. */
   get url() {
-    return `http://127.0.0.1:${this.httpPort}`;
+    return `${this.#args.includes('--tls-cert') ? 'https' : 'http'}://127.0.0.1:${this.httpPort}`;
   }
 
   /** For gRPC and the SDKs. */
@@ -95,7 +97,7 @@ class ControlPlane {
 
   /** Resolves with `{ status, headers, body }`, whatever the status. `path` is under the pool, such as `/runs`. */
   async request(method, path, body, { pool = this.pool } = {}) {
-    const response = await fetch(`${this.url}/v1/pools/${pool}${path}`, {
+    const response = await this.fetch(`${this.url}/v1/pools/${pool}${path}`, {
       method,
       ...(body !== undefined && { headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) }),
     });
@@ -153,7 +155,7 @@ class ControlPlane {
 
   #waitForOk(path) {
     const isOk = async () => {
-      const response = await fetch(this.url + path, { signal: AbortSignal.timeout(5000) });
+      const response = await this.fetch(this.url + path, { signal: AbortSignal.timeout(5000) });
       await response.arrayBuffer();
       return response.ok;
     };

@@ -2,7 +2,7 @@ import { startControlPlane } from '../../support/control-plane.js';
 import { waitUntil } from '../../support/processes.js';
 
 /** Resolves with the body of `/readyz`, and its `status`. */
-export async function readinessOf({ url }) {
+export async function readinessOf({ url, fetch = globalThis.fetch }) {
   const response = await fetch(`${url}/readyz`, { signal: AbortSignal.timeout(5000) });
   return { status: response.status, ...(await response.json()) };
 }
