@@ -1,9 +1,11 @@
+import { once } from 'node:events';
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { Client } from 'handback/client';
 import { openEventLog } from '#event-log';
 import { startControlPlane } from '../../../test/support/control-plane.js';
-import { tempDir } from '../../../test/support/processes.js';
+import { startHandback, tempDir } from '../../../test/support/processes.js';
 import { verifyStore } from '../../../test/support/verify.js';
 import { failure, usePool } from './helpers.js';
 
@@ -52,6 +54,19 @@ describe('handback export', () => {
     const noToken = ['--access-token-file', join(folder, 'token'), '--file', join(folder, 'x')];
     expect(await pool.cli(['export', ...noToken])).toEqual(failure(1, 'INVALID_OPTION', 'access token file'));
     expect(readdirSync(folder)).toEqual([]);
+  });
+
+  it.each(['SIGINT', 'SIGTERM'])('leaves no file on %s, and dies of it', async (signal) => {
+    const folder = tempDir();
+    const silent = createServer().listen(0, '127.0.0.1').unref();
+    await once(silent, 'listening');
+    const url = `http://127.0.0.1:${silent.address().port}`;
+    const exporting = startHandback(['export', '--url', url, '--file', join(folder, 'x')]);
+    await once(silent, 'request');
+    expect(readdirSync(folder)).toEqual([expect.stringMatching(/\.partial$/)]);
+    exporting.child.kill(signal);
+    expect([await exporting.waitForExit(), readdirSync(folder)]).toEqual([{ code: null, signal }, []]);
+    silent.close();
   });
 });
 

@@ -1,4 +1,4 @@
-import { createWriteStream, existsSync } from 'node:fs';
+import { createWriteStream, existsSync, openSync, rmSync } from 'node:fs';
 import { rename, rm } from 'node:fs/promises';
 import { pipeline } from 'node:stream/promises';
 import { Option, type Command } from 'commander';
@@ -10,6 +10,7 @@ import { CliError } from '../exit.js';
 import { examples } from '../help.js';
 import { print, printJson } from '../output.js';
 import { notBlank } from '../parse.js';
+import { beforeFatalSignal } from '../signals.js';
 import { clean, plural } from '../text.js';
 
 interface Options extends ApiOptions {
@@ -54,9 +55,11 @@ async function toStandardOutput(text: AsyncIterable<string>): Promise<void> {
 async function toNewFile(text: AsyncIterable<string>, file: string): Promise<void> {
   if (existsSync(file)) throw new CliError('FILE_EXISTS', `${file} exists. Remove it, or give --file another path.`);
   const partial = `${file}.${process.pid}.partial`;
+  beforeFatalSignal(() => rmSync(partial, { force: true }));
   try {
-    // Events hold users' payloads.
-    await pipeline(text, createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true }));
+    // Events hold users' payloads. It is opened at once, or it could appear after a signal has removed it.
+    const fd = openSync(partial, 'wx', 0o600);
+    await pipeline(text, createWriteStream(partial, { fd, flush: true }));
     await rename(partial, file);
   } catch (error) {
     await rm(partial, { force: true }).catch(() => {});
