@@ -1,24 +1,33 @@
 import type { wire } from '#protocol';
-import type { Api, Listing } from './api.js';
-import { CliError } from './exit.js';
+import type { Api } from './api.js';
+import { CliError, usageError } from './exit.js';
+import type { Page, PageOptions } from './paging.js';
 import { plural } from './text.js';
 
 /** In the order that a worker passes through them, so that one which moves on between two queries is not missed. */
 const LIVE_STATES = ['ACCEPTING', 'DRAINING', 'QUIESCED'];
 
 /** Newest first. */
-export async function liveWorkers(
-  api: Api,
-  filter: { name?: string; version?: string },
-  limit = Infinity,
-): Promise<Listing<wire.Worker>> {
+export async function liveWorkers(api: Api, filter: { name?: string; version?: string }): Promise<wire.Worker[]> {
   const byId = new Map<string, wire.Worker>();
   for (const state of LIVE_STATES) {
-    const { items } = await api.list('ListWorkers', { ...filter, state }, limit + 1);
+    const { items } = await api.list('ListWorkers', { ...filter, state });
     for (const worker of items) byId.set(worker.workerId, worker);
   }
-  const items = [...byId.values()].sort((a, b) => Date.parse(b.registeredAt) - Date.parse(a.registeredAt));
-  return { items: items.slice(0, limit), more: items.length > limit };
+  return [...byId.values()].sort((a, b) => Date.parse(b.registeredAt) - Date.parse(a.registeredAt));
+}
+
+/** The API pages each state apart, so this list has a cursor of its own: a place in the order, which outlasts its worker. */
+export async function pageOfLiveWorkers(api: Api, { after, limit }: PageOptions): Promise<Page<wire.Worker>> {
+  if (after !== undefined && !/^\d{4}-.+Z\/./.test(after)) {
+    throw usageError('Give --after the cursor that this list named. The cursors of --all are for that list alone.');
+  }
+  const placeOf = ({ registeredAt, workerId }: wire.Worker) => `${registeredAt}/${workerId}`;
+  const rest = (await liveWorkers(api, {}))
+    .filter((worker) => after === undefined || placeOf(worker) < after)
+    .sort((a, b) => (placeOf(a) < placeOf(b) ? 1 : -1));
+  const more = rest.length > limit;
+  return { items: rest.slice(0, limit), more, next: more ? placeOf(rest[limit - 1]!) : undefined };
 }
 
 /** The worker with this id, or else the one live worker with this name. */
@@ -28,7 +37,7 @@ export async function findWorker(api: Api, idOrName: string): Promise<wire.Worke
   } catch (error) {
     if ((error as CliError).code !== 'WORKER_NOT_FOUND') throw error;
   }
-  const { items } = await liveWorkers(api, { name: idOrName });
+  const items = await liveWorkers(api, { name: idOrName });
   if (items.length === 1) return items[0]!;
   if (items.length === 0) {
     const advice = 'See "handback workers --all", and check --pool.';

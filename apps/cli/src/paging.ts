@@ -9,7 +9,7 @@ export interface PageOptions extends ApiOptions {
   after?: string;
 }
 
-interface Page<Item> {
+export interface Page<Item> {
   items: Item[];
   more: boolean;
   /** For `--after`. */
@@ -45,5 +45,9 @@ export async function printPage<Item>(
 ): Promise<void> {
   if (json) return printJson(page);
   print(page.items.length > 0 ? await linesOf(page.items) : `No ${what} in pool ${pool}.`);
-  if (page.next !== undefined) note(`There are more. Raise --limit, or go on with --after ${shellWord(page.next)}`);
+  noteNext(page);
+}
+
+export function noteNext({ next }: Page<unknown>): void {
+  if (next !== undefined) note(`There are more. Raise --limit, or go on with --after ${shellWord(next)}`);
 }

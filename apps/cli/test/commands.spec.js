@@ -91,7 +91,8 @@ describe('runs', () => {
       cli(['runs', '--state', 'cancelled']),
     ]);
     expect(most.stdout.trim().split('\n')).toHaveLength(1 + 1050);
-    expect(most.stderr).toContain('Raise --limit');
+    const [, next] = /Raise --limit, or go on with --after (\S+)/.exec(most.stderr);
+    expect(await json(['runs', '--after', next])).toEqual({ items: [all.items.at(-1)], more: false });
     expect([new Set(all.items.map(({ runId }) => runId)).size, all.more]).toEqual([1051, false]);
     expect(cancelled.stdout).toMatch(/^RUN +TYPE +STATE .*\nlast +job +CANCELLED .*\n$/);
     expect([await unread.waitForExit(), unread.stderr]).toEqual([{ code: 0, signal: null }, '']);
@@ -125,6 +126,24 @@ describe('runs', () => {
 });
 
 describe('workers', () => {
+  it('goes on from a cursor across states, even once the worker at the cursor has stopped', async () => {
+    const { api, cli, json, register } = newPool();
+    const ids = [await register('a'), await register('b'), await register('c')];
+    const drain = (workerId) => api('POST', `/workers/${workerId}/drain`, { deadlineMs: 0 });
+    const idsOf = (...pages) => pages.flatMap(({ items }) => items.map(({ workerId }) => workerId)).sort();
+    await drain(ids[0]);
+    const [live, all] = await Promise.all([json(['workers', '--limit', 1]), json(['workers', '--all', '--limit', 1])]);
+    await drain(live.items[0].workerId);
+    await api('POST', `/workers/${live.items[0].workerId}/stop`);
+    const [restOfLive, restOfAll, mixedUp] = await Promise.all([
+      json(['workers', '--after', live.next]),
+      json(['workers', '--all', '--after', all.next]),
+      cli(['workers', '--after', all.next]),
+    ]);
+    expect([idsOf(live, restOfLive), idsOf(all, restOfAll)]).toEqual([ids.toSorted(), ids.toSorted()]);
+    expect(mixedUp).toEqual(failure(2, 'USAGE', '--all'));
+  });
+
   it('shows the four conditions and what blocks them, and stopped workers only with --all', async () => {
     const { api, cli, json, register, claim, intend } = newPool();
     await api('POST', `/workers/${await register('gone')}/stop`, {});

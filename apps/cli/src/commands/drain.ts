@@ -90,7 +90,7 @@ async function run(idsOrNames: string[], options: Options): Promise<void> {
 
 /** Never none, so that a mistyped version does not pass for a clean drain. */
 async function idsOfVersion(api: Api, version: string, options: Options): Promise<string[]> {
-  const { items } = await liveWorkers(api, { version });
+  const items = await liveWorkers(api, { version });
   if (items.length > 0) return items.map(({ workerId }) => workerId);
   throw new CliError(
     'WORKER_NOT_FOUND',

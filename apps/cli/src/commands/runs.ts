@@ -1,36 +1,35 @@
 import type { Command } from 'commander';
 import type { wire } from '#protocol';
-import { apiCommand, limitOption, type ApiOptions } from '../api-options.js';
 import { Api } from '../api.js';
 import { ageOf } from '../duration.js';
 import { usageError } from '../exit.js';
 import { examples } from '../help.js';
-import { fields, noteIfMore, print, printJson, table } from '../output.js';
+import { fields, print, printJson, table } from '../output.js';
+import { noteNext, pagedCommand, pageOf, type PageOptions } from '../paging.js';
 import { notBlank, oneOf } from '../parse.js';
 import { describeFailure, preview } from '../text.js';
 
-interface Options extends ApiOptions {
+interface Options extends PageOptions {
   state?: string;
-  limit: number;
 }
 
 const STATES = ['PENDING', 'RUNNING', 'WAITING', 'PARKED', 'QUARANTINED', 'COMPLETED', 'FAILED', 'CANCELLED'];
 const DETAIL_LENGTH = 80;
 
 export function runs(program: Command): void {
-  apiCommand(program, 'runs')
+  pagedCommand(program, 'runs')
     .summary('list runs, or show one')
     .description('List runs, newest first. Or show one, with its effects.')
     .argument('[run-id]', 'the run to show', notBlank)
     .option('--state <state>', `only runs that are ${STATES.join(', ').toLowerCase()}`, oneOf(STATES))
-    .addOption(limitOption())
     .addHelpText('after', examples('handback runs --state waiting', 'handback runs refund-A-17 --json'))
     .action((runId: string | undefined, options: Options) => (runId ? show(runId, options) : list(options)));
 }
 
 async function list(options: Options): Promise<void> {
-  const { state, limit } = options;
-  const listing = await new Api(options).list('ListRuns', { state }, limit);
+  const api = new Api(options);
+  const { state } = options;
+  const listing = await pageOf(options, (paging) => api.call('ListRuns', { state, ...paging }));
   if (options.json) return printJson(listing);
   if (listing.items.length === 0) return print(`No ${state ? `${state} ` : ''}runs in pool ${options.pool}.`);
   print(
@@ -42,7 +41,7 @@ async function list(options: Options): Promise<void> {
       DETAIL: detailOf,
     }),
   );
-  noteIfMore(listing, 'runs');
+  noteNext(listing);
 }
 
 function detailOf({ workerId, hold, waitingFor, resumeAt, error }: wire.Run): string | undefined {
@@ -55,7 +54,7 @@ async function show(runId: string, options: Options): Promise<void> {
   if (options.state) throw usageError('--state filters the list of runs. Leave out either it or the run id.');
   const api = new Api(options);
   const run = await api.call('GetRun', { runId });
-  const effects = await api.list('ListEffects', { runId }, options.limit);
+  const effects = await pageOf(options, (paging) => api.call('ListEffects', { runId, ...paging }));
   if (options.json) return printJson({ ...run, effects });
   print(
     fields({
@@ -89,5 +88,5 @@ async function show(runId: string, options: Options): Promise<void> {
       KEY: (it) => it.key,
     }),
   );
-  noteIfMore(effects, 'effects');
+  noteNext(effects);
 }

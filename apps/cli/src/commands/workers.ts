@@ -1,16 +1,16 @@
 import type { Command } from 'commander';
 import type { wire } from '#protocol';
-import { apiCommand, commandLine, limitOption, type ApiOptions } from '../api-options.js';
+import { commandLine } from '../api-options.js';
 import { Api } from '../api.js';
 import { ageOf } from '../duration.js';
-import { drainFields, findWorker, liveWorkers, stateOf } from '../fleet.js';
+import { drainFields, findWorker, pageOfLiveWorkers, stateOf } from '../fleet.js';
 import { examples, section } from '../help.js';
-import { fields, indented, noteIfMore, print, printJson, table } from '../output.js';
+import { fields, indented, print, printJson, table } from '../output.js';
+import { noteNext, pagedCommand, pageOf, type PageOptions } from '../paging.js';
 import { notBlank } from '../parse.js';
 
-interface Options extends ApiOptions {
+interface Options extends PageOptions {
   all?: boolean;
-  limit: number;
 }
 
 const CONDITIONS = [
@@ -22,12 +22,11 @@ const CONDITIONS = [
 const BLOCKERS_IN_LIST = 3;
 
 export function workers(program: Command): void {
-  apiCommand(program, 'workers')
+  pagedCommand(program, 'workers')
     .summary('list workers, and what blocks their stop')
     .description('List live workers, newest first, with the four conditions for a safe stop. Or show one in full.')
     .argument('[worker]', 'an id, or the name of one live worker', notBlank)
     .option('--all', 'include stopped workers')
-    .addOption(limitOption())
     .addHelpText(
       'after',
       section(
@@ -44,8 +43,10 @@ export function workers(program: Command): void {
 
 async function list(options: Options): Promise<void> {
   const api = new Api(options);
-  const { all, limit } = options;
-  const listing = await (all ? api.list('ListWorkers', {}, limit) : liveWorkers(api, {}, limit));
+  const { all } = options;
+  const listing = await (all
+    ? pageOf(options, (paging) => api.call('ListWorkers', paging))
+    : pageOfLiveWorkers(api, options));
   if (options.json) return printJson(listing);
   if (listing.items.length === 0) {
     return print(
@@ -72,7 +73,7 @@ async function list(options: Options): Promise<void> {
     }),
   );
   for (const worker of listing.items) printBlockers(worker, options);
-  noteIfMore(listing, 'workers');
+  noteNext(listing);
 }
 
 function printBlockers(worker: wire.Worker, options: Options): void {
