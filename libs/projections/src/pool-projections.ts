@@ -44,6 +44,7 @@ export class PoolProjections implements ReadModel, AsyncQuestions {
   readonly effects = this.question('effects');
   readonly workers = this.question('workers');
   readonly drains = this.question('drains');
+  readonly deployed = this.question('deployed');
   readonly ownership = this.question('ownership');
   readonly history = this.question('history');
   readonly rejections = this.question('rejections');

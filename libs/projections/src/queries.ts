@@ -4,6 +4,7 @@ import { effectFrom } from './effect-text.js';
 import { invalidRequest } from './errors.js';
 import { cursorOf, type Entry } from './paging.js';
 import type {
+  DeployedQuery,
   EffectsQuery,
   HistoryQuery,
   Ownership,
@@ -13,12 +14,12 @@ import type {
   WorkersQuery,
 } from './questions.js';
 import type { Rows } from './rows.js';
-import { eraOf, hashOf, IN_SPAN, nameOf, SPAN_REVISIONS } from './schema.js';
+import { eraOf, GONE_AT, hashOf, IN_SPAN, LEFT_AT, nameOf, SPAN_REVISIONS } from './schema.js';
 
 // Each query yields lazily, in the order of an index. The tables have no statistics, so it names the index if in doubt.
 
 /** Conditions, each with the value for its one `?`. One whose value is undefined is left out. */
-type Conditions = Record<string, string | number | undefined>;
+type Conditions = Record<string, string | number | null | undefined>;
 
 const NO_ROW = -1;
 const SENT_BY = 'EXISTS (SELECT 1 FROM senders WHERE worker = ? AND id = it.id)';
@@ -118,6 +119,40 @@ export function* listWorkers<Item extends Worker>(
     [`${order} < ?`]: cursorOf(query) ?? Number.MAX_SAFE_INTEGER,
   };
   yield* parsed<Item>(select(rows, `${order} AS cursor, body FROM workers`, conditions, `${order} DESC`));
+}
+
+export function listDeployed(rows: Rows, query: DeployedQuery): Worker[] {
+  const inWindow = { [`${GONE_AT} >= ?`]: query.from };
+  const leavers = (index: string, conditions: Conditions, order = 'at DESC') =>
+    select<{ version: string | null; at: number }>(
+      rows,
+      `version, ${LEFT_AT} AS at FROM workers INDEXED BY ${index}`,
+      { [`state <> 'ACCEPTING' AND ?`]: 1, ...inWindow, ...conditions },
+      order,
+    );
+
+  let { until = Infinity, count = Infinity } = query;
+  if (query.version !== undefined) {
+    const [last] = leavers('workers_by_version', { 'version = ?': query.version });
+    if (!last) return [];
+    until = last.at;
+  }
+  const seen = new Set<string | null>();
+  const workers: Worker[] = [];
+  let reached = until;
+  const index = query.from === undefined ? 'workers_by_left_at' : 'workers_by_gone_at';
+  for (const { version, at } of leavers(index, { 'at <= ?': until })) {
+    if (count <= 0 && at < reached) break;
+    if (seen.has(version)) continue;
+    seen.add(version);
+    const [later] = leavers('workers_by_version', { 'version IS ?': version, 'at > ?': until }, 'id DESC');
+    if (later) continue;
+    const own = select<{ body: string }>(rows, 'body FROM workers', { 'version IS ?': version, ...inWindow }, 'id');
+    for (const { body } of own) workers.push(parseStored(body));
+    if (at < until) count--;
+    reached = at;
+  }
+  return workers;
 }
 
 interface StoredClaim extends Pick<Ownership, 'token' | 'runId' | 'workerId' | 'claimedAt'> {

@@ -36,6 +36,18 @@ export interface WorkersQuery extends Paged {
   version?: string;
 }
 
+/** The time of a version's deploy is when the last of its workers began to drain or was lost. */
+export interface DeployedQuery {
+  /** Leaves out drains that had ended, and losses, before this time. */
+  from?: number;
+  /** Starts with the deploys at this time, or else with the newest. */
+  until?: number;
+  /** Starts at the time of this version's deploy, in place of `until`. */
+  version?: string;
+  /** How many deploys before the start, at the least. Those of one millisecond are never parted. */
+  count?: number;
+}
+
 export interface OwnershipQuery extends Paged {
   runId?: string;
   workerId?: string;
@@ -74,6 +86,8 @@ export interface Questions {
   workers(query?: WorkersQuery): Listing<Worker>;
   /** Newest drain first. */
   drains(query?: WorkersQuery): Listing<DrainedWorker>;
+  /** The workers of consecutive deploys, with those of the same versions that still take work. */
+  deployed(query?: DeployedQuery): Worker[];
   /** Oldest claim first. */
   ownership(query?: OwnershipQuery): Listing<Ownership>;
   /** The revisions of the events that name the subject, in order. `readEvents` fetches them. */

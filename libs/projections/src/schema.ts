@@ -1,5 +1,9 @@
 /** Raise it with any change to the tables or to what is put in them. */
-export const SCHEMA_VERSION = 4;
+export const SCHEMA_VERSION = 5;
+
+/** When a worker began to drain or was lost, and when that was over. */
+export const LEFT_AT = `coalesce(body ->> '$.drain.startedAt', body ->> '$.stoppedAt')`;
+export const GONE_AT = `coalesce(body ->> '$.drain.quiescedAt', body ->> '$.stoppedAt', 9e999)`;
 
 /**
  * The `id` of a run, effect or worker is the revision of its first event, so rows are written at the end of their
@@ -45,6 +49,8 @@ export const SCHEMA = `
   CREATE INDEX workers_by_version ON workers (version);
   CREATE INDEX workers_by_state ON workers (state);
   CREATE INDEX workers_by_drain ON workers (drain) WHERE drain IS NOT NULL;
+  CREATE INDEX workers_by_left_at ON workers (${LEFT_AT}) WHERE state <> 'ACCEPTING';
+  CREATE INDEX workers_by_gone_at ON workers (${GONE_AT}, ${LEFT_AT}, version) WHERE state <> 'ACCEPTING';
 
   CREATE TABLE claims (
     token INTEGER PRIMARY KEY, run INTEGER, worker INTEGER, claimed_at INTEGER, ended_at INTEGER, ended TEXT

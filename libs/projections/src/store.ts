@@ -6,8 +6,17 @@ import { Batch } from './batch.js';
 import { createDatabase, IN_MEMORY, openDatabase, type Database } from './database.js';
 import { toListing } from './paging.js';
 import { prune } from './prune.js';
-import { listEffects, listHistory, listOwnership, listRejections, listRuns, listWorkers } from './queries.js';
+import {
+  listDeployed,
+  listEffects,
+  listHistory,
+  listOwnership,
+  listRejections,
+  listRuns,
+  listWorkers,
+} from './queries.js';
 import type {
+  DeployedQuery,
   DrainedWorker,
   EffectsQuery,
   HistoryQuery,
@@ -73,6 +82,10 @@ export class ProjectionStore implements Questions, Pick<ReadModel, 'archive' | '
 
   drains(query: WorkersQuery = {}): Listing<DrainedWorker> {
     return toListing(listWorkers<DrainedWorker>(this.tables.rows, query, 'drain'), query);
+  }
+
+  deployed(query: DeployedQuery = {}): Worker[] {
+    return listDeployed(this.tables.rows, query);
   }
 
   ownership(query: OwnershipQuery = {}): Listing<Ownership> {
