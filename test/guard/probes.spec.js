@@ -56,6 +56,8 @@ const checked = (worker) =>
 
 const toldOf = ({ runId }) =>
   receiver.requests.flatMap(({ body }) => JSON.parse(body).data.items).filter((item) => item.runId === runId);
+const listedOf = async ({ runId }) =>
+  (await plane.list('/attention')).filter((item) => item.runId === runId && item.reason === 'fence-accepted');
 
 /** A worker that holds one claim, whose effect is over. */
 async function workerWithClaim() {
@@ -105,7 +107,7 @@ it.each(['wrongCheck', 'noGuard'])('raises the alarm for a miswired tool: %s', a
   );
 });
 
-it('tells the webhook of an accepted token, though its worker had stopped by then', async () => {
+it('lists an accepted token and tells the webhook, though its worker had stopped by then', async () => {
   wiring = 'held';
   stoppedWorker = await workerWithClaim();
   await plane.api('POST', `/workers/${stoppedWorker.workerId}/drain`, { deadlineMs: 0 });
@@ -115,6 +117,12 @@ it('tells the webhook of an accepted token, though its worker had stopped by the
   expect(toldOf(stoppedWorker)).toMatchObject([
     { reason: 'fence-accepted', detail: expect.stringContaining('billing') },
   ]);
+  expect(await listedOf(stoppedWorker)).toMatchObject([
+    { reason: 'fence-accepted', detail: expect.stringContaining('billing. The worker has stopped.') },
+  ]);
+  const { stdout } = await runHandback(['unknown', '--url', plane.url]);
+  expect(stdout).toContain(`fence-accepted: run ${stoppedWorker.runId}`);
+  expect(stdout).not.toMatch(/guard is wired there.\n +to cancel/);
 });
 
 it('says that a tool could not be reached', async () => {
@@ -146,6 +154,7 @@ it('probes after a restart what it had not recorded, and nothing else, and tells
   await plane.kill();
   wiring = 'right';
   await plane.start();
+  expect(await listedOf(stoppedWorker)).toHaveLength(1);
   expect((await checked(worker)).probes).toMatchObject([{ result: 'refused' }, { result: 'refused' }]);
   expect(new Set(requests.map(({ headers }) => headers['idempotency-key']))).toEqual(new Set([worker.key]));
   const [before, after] = await waitUntil(

@@ -139,6 +139,7 @@ it('gives a pipeline status 0 only for a deploy that is over and within its limi
   expect((await cli(['deploys'])).stdout).toMatch(/\nv1\.1 .* 1 still accepting .* 1 \(\+1\) .*\nv1 .* over /);
   const { next } = await api('GET', '/deploys?limit=1');
   expect(await api('GET', `/deploys?after=${next}`)).toEqual({ items: [expect.objectContaining({ version: 'v1' })] });
+  await expect(api('GET', '/deploys?after=x')).rejects.toMatchObject({ code: 'INVALID_REQUEST' });
 });
 
 it("shows markup and terminal escapes as text in every command's output", async () => {

@@ -32,6 +32,8 @@ export interface Surroundings {
   now: number;
   /** Whether the control plane itself can look up effects of this type. */
   looksUp: (effectType: string) => boolean;
+  /** Stopped workers whose old tokens a tool accepted lately. The pool forgets them, but the tool is still miswired. */
+  stoppedWorkers?: Worker[];
 }
 
 type Why = Pick<Attention, 'reason' | 'detail'>;
@@ -92,6 +94,7 @@ function singleItems(pool: Pool, surroundings: Surroundings): Attention[] {
     if (run.hold && !run.end) items.push({ ...run.hold, since: run.since, runId: run.id });
   }
   for (const worker of pool.workers.values()) if (worker.state === 'QUIESCED') items.push(...openFences(worker));
+  for (const worker of surroundings.stoppedWorkers ?? []) items.push(...openFences(worker));
   return items;
 }
 
@@ -139,12 +142,12 @@ export function whyUnsettled(
     : undefined;
 }
 
-/** While the drained process lives, a tool that takes its tokens is a danger. */
-function openFences({ id, drain, lastClaim }: Worker): Attention[] {
+function openFences({ id, state, drain, lastClaim }: Worker): Attention[] {
   const open = drain?.probes?.filter(({ result }) => result === 'accepted') ?? [];
   if (open.length === 0) return [];
   const tools = open.map(({ tool }) => tool).join(', ');
-  const detail = `An old token of worker ${id} was accepted by: ${tools}. Stop the worker, and check how the guard is wired there.`;
+  const advice = state === 'STOPPED' ? 'The worker has stopped. Check' : 'Stop the worker, and check';
+  const detail = `An old token of worker ${id} was accepted by: ${tools}. ${advice} how the guard is wired there.`;
   return [{ reason: 'fence-accepted', detail, since: open[0]!.at, runId: lastClaim!.runId }];
 }
 

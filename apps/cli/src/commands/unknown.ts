@@ -59,14 +59,15 @@ function printEffect(effect: wire.Effect, options: Options): void {
 }
 
 function printAttention({ reason, detail, ageMs, runId, key }: wire.Attention, options: Options): void {
-  const isHeld = !key && !reason.startsWith('no-worker') && reason !== 'fence-accepted';
+  const isAboutRun = !key && reason !== 'fence-accepted';
+  const isHeld = isAboutRun && !reason.startsWith('no-worker');
   const details = fields({
     key,
     age: formatDuration(ageMs),
     detail,
     'to dismiss': key && commandLine(options, 'dismiss', key, REASON),
     'to release': isHeld ? commandLine(options, 'release', runId, REASON) : undefined,
-    'to cancel': key ? undefined : commandLine(options, 'cancel', runId),
+    'to cancel': isAboutRun ? commandLine(options, 'cancel', runId) : undefined,
   });
   print('', `${reason}: run ${runId}`, indented(details));
 }

@@ -1,8 +1,9 @@
 import { Controller } from '@nestjs/common';
-import { needingAttention, type Worker } from '#domain';
+import { needingAttention } from '#domain';
 import { deploysOf } from '#forensics';
 import { Operation, type Call } from '../calls/operation.js';
 import { DrainChecks } from '../fences/drain-checks.js';
+import { DrainTroubles } from '../observability/drain-troubles.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
 import {
   ExplainDto,
@@ -29,9 +30,10 @@ export class AuditController {
   @Operation('ListAttention', PagedDto)
   async attention(query: PagedDto, { writer }: Call) {
     const [after, limit] = [attentionPlace(query), query.limit ?? DEFAULT_PAGE_SIZE];
-    const [first, now] = await writer.read(
-      (pool, { now }) => [needingAttention(pool, this.pools.surroundings(now), after, limit + 1), now] as const,
-    );
+    const [first, now] = await DrainTroubles.of(writer).withStoppedWorkers((pool, now, stoppedWorkers) => {
+      const surroundings = { ...this.pools.surroundings(now), stoppedWorkers };
+      return [needingAttention(pool, surroundings, after, limit + 1), now] as const;
+    });
     const { items, next } = pageOfAttention(first, limit);
     return { items: items.map((item) => attentionView(item, now)), next };
   }
@@ -57,15 +59,14 @@ export class AuditController {
   async deploys(query: ListDeploysDto, { writer }: Call) {
     const { readModel } = await writer.projections();
     // Workers, not drains: a deploy that kills its workers without a signal leaves no drain, and is the worst kind.
-    const workers: Worker[] = [];
-    let after: string | undefined;
-    do {
-      const page = await readModel.workers({ after, limit: 1000 });
-      workers.push(...page.items);
-      after = page.next;
-    } while (after !== undefined);
-    const all = deploysOf(workers, { from: msOf(query.from), unprobed: (it) => this.checks.unprobed(it).length });
-    const wanted = all.filter(({ version }) => version === (query.version ?? version));
+    const { version, after, limit = DEFAULT_PAGE_SIZE } = query;
+    const from = msOf(query.from);
+    // A cursor begins with its deploy's time. `pageOfDeploys` refuses one that does not.
+    const until = after === undefined ? undefined : parseInt(Buffer.from(after, 'base64url').toString());
+    // One deploy more than is shown gives the last its trend.
+    const workers = await readModel.deployed({ from, until, version, count: version === undefined ? limit + 1 : 1 });
+    const all = deploysOf(workers, { from, unprobed: (it) => this.checks.unprobed(it).length });
+    const wanted = all.filter((it) => it.version === (version ?? it.version));
     const { items, next } = pageOfDeploys(wanted, query);
     return { items: items.map(deployView), next };
   }

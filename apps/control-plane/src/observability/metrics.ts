@@ -58,7 +58,6 @@ export class Metrics {
       'trouble',
     ),
   };
-  private readonly troubles = new WeakMap<PoolWriter, DrainTroubles>();
 
   constructor(
     private readonly pools: Pools,
@@ -67,7 +66,7 @@ export class Metrics {
     collectDefaultMetrics({ register: this.registry });
     for (const result of ['delivered', 'failed']) this.deliveries.inc({ result }, 0);
     pools.newWriters.subscribe((writer) => {
-      this.troubles.set(writer, new DrainTroubles(writer));
+      DrainTroubles.of(writer);
       writer.committed.subscribe((events) => {
         for (const event of events) this.note(writer, event);
       });
@@ -94,8 +93,12 @@ export class Metrics {
     const inTime = <T>(reading: Promise<T>) => Promise.race([reading.catch(() => {}), timeUp]);
     const readings = await Promise.all(
       this.pools.writers.map(async (writer) => {
-        const reading = inTime(writer.read((pool, { now }) => readPool(pool, this.pools.surroundings(now))));
-        const troubles = inTime(this.troubles.get(writer)!.read());
+        const reading = inTime(
+          DrainTroubles.of(writer).withStoppedWorkers((pool, now, stoppedWorkers) =>
+            readPool(pool, { ...this.pools.surroundings(now), stoppedWorkers }),
+          ),
+        );
+        const troubles = inTime(DrainTroubles.of(writer).read());
         return { pool: writer.name, reading: await reading, troubles: await troubles };
       }),
     );
@@ -128,11 +131,7 @@ export class Metrics {
         return this.drainSeconds.observe({ pool: writer.name }, (event.at - startedAt) / 1000);
       }
       case 'FenceProbed':
-        this.probes.add(event.tool, event.result);
-        return this.troubles.get(writer)!.noteEvent(event);
-      case 'DrainDeadlineReached':
-      case 'WorkerLost':
-        return this.troubles.get(writer)!.noteEvent(event);
+        return this.probes.add(event.tool, event.result);
       default:
     }
   }

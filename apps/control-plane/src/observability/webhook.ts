@@ -6,7 +6,7 @@ import { backoffMs, sleep, systemRuntime as runtime } from '#runtime';
 import type { WebhookDto } from '../config/webhook.js';
 import { Pools, type PoolWriter } from '../pools/pools.js';
 import { Setup } from '../setup.js';
-import { AcceptedTokens } from './accepted-tokens.js';
+import { DrainTroubles } from './drain-troubles.js';
 import { Log } from './log.js';
 import { Metrics } from './metrics.js';
 import { Outbox, type Message } from './outbox.js';
@@ -40,16 +40,14 @@ export class Webhook implements OnModuleInit {
     const { name, pool } = writer;
     const { afterMs, intervalMs } = endpoint;
     const outbox = new Outbox({ name, identity: pool.identity }, afterMs);
-    const accepted = new AcceptedTokens(writer);
     for (let failures = 0; ;) {
       await sleep(runtime, backoffMs(failures + 1, intervalMs, Math.max(intervalMs, LONGEST_BACKOFF_MS)), signal);
       if (signal.aborted) return;
       // A writer that cannot answer has logged why.
-      const items = await writer
-        .read((it, context) => [
-          ...attentionInBrief(it, this.pools.surroundings(context.now)),
-          ...accepted.ofStoppedWorkers(it, context),
-        ])
+      const items = await DrainTroubles.of(writer)
+        .withStoppedWorkers((it, now, stoppedWorkers) =>
+          attentionInBrief(it, { ...this.pools.surroundings(now), stoppedWorkers }),
+        )
         .catch(() => {});
       if (!items) continue;
       const message = outbox.next(items, { now: runtime.now(), monotonicMs: runtime.monotonic() });
