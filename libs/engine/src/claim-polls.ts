@@ -83,7 +83,7 @@ export class ClaimPolls {
   private retry(poll: Poll): void {
     const decision = this.desk.decide(claimRuns, poll.command, poll.caller.actor);
     if (isEmpty(decision)) return;
-    // A worker's turn is over for all its polls, or idle workers would get runs in pairs.
+    // A worker's turn is over for all its polls, or idle workers would get several runs in a row.
     for (const other of this.byWorker.get(poll.command.workerId)) if (other !== poll) this.sendToBack(other);
     this.end(poll, decision);
   }

@@ -17,7 +17,7 @@ import { EventReader } from './event-reader.js';
 import { StoryFinder } from './story-finder.js';
 import { deployView, explanationView, rebuildView, rejectionView } from './audit.views.js';
 import { DEFAULT_PAGE_SIZE, PagedDto } from './common.dto.js';
-import { attentionPlace, pageOfAttention, pageOfDeploys } from './pages.js';
+import { attentionPlace, deployPlace, pageOfAttention, pageOfDeploys } from './pages.js';
 import { attentionView, msOf, ownershipView } from './views.js';
 
 @Controller()
@@ -59,15 +59,14 @@ export class AuditController {
   async deploys(query: ListDeploysDto, { writer }: Call) {
     const { readModel } = await writer.projections();
     // Workers, not drains: a deploy that kills its workers without a signal leaves no drain, and is the worst kind.
-    const { version, after, limit = DEFAULT_PAGE_SIZE } = query;
+    const { version, limit = DEFAULT_PAGE_SIZE } = query;
     const from = msOf(query.from);
-    // A cursor begins with its deploy's time. `pageOfDeploys` refuses one that does not.
-    const until = after === undefined ? undefined : parseInt(Buffer.from(after, 'base64url').toString());
+    const { place, at: until } = deployPlace(query);
     // One deploy more than is shown gives the last its trend.
     const workers = await readModel.deployed({ from, until, version, count: version === undefined ? limit + 1 : 1 });
     const all = deploysOf(workers, { from, unprobed: (it) => this.checks.unprobed(it).length });
     const wanted = all.filter((it) => it.version === (version ?? it.version));
-    const { items, next } = pageOfDeploys(wanted, query);
+    const { items, next } = pageOfDeploys(wanted, place, limit);
     return { items: items.map(deployView), next };
   }
 

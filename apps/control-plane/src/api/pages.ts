@@ -33,11 +33,17 @@ export function pageOfAttention(items: Attention[], limit: number): Listing<Atte
   };
 }
 
+/** The place of the last deploy on the page before, which begins with its time. */
+export function deployPlace({ after }: PagedDto): { place?: string; at?: number } {
+  if (after === undefined) return {};
+  const place = Buffer.from(after, 'base64url').toString();
+  if (!/^\d{16}\n/.test(place)) throw notACursor();
+  return { place, at: parseInt(place) };
+}
+
 /** In the list's order, which is newest first. */
-export function pageOfDeploys(all: Deploy[], { after, limit = DEFAULT_PAGE_SIZE }: PagedDto): Listing<Deploy> {
+export function pageOfDeploys(all: Deploy[], last: string | undefined, limit: number): Listing<Deploy> {
   const placeOf = ({ latestAt, version = '' }: Deploy) => `${String(latestAt).padStart(16, '0')}\n${version}`;
-  const last = after === undefined ? undefined : Buffer.from(after, 'base64url').toString();
-  if (last !== undefined && !/^\d{16}\n/.test(last)) throw notACursor();
   const rest = all.filter((deploy) => last === undefined || placeOf(deploy) < last);
   const next = rest.length > limit ? Buffer.from(placeOf(rest[limit - 1]!)).toString('base64url') : undefined;
   return { items: rest.slice(0, limit), next };

@@ -7,7 +7,7 @@ type Trouble = 'deadline-missed' | 'lost-while-draining' | 'fence-accepted';
 
 /** As long as the alerts fire. A new writer reads the drains that began this long ago, at the least. */
 const LOOK_BACK_MS = 3_600_000;
-const RECALL_WAIT_MS = 1000;
+const RECALL_WAIT_MS = 250;
 
 /**
  * When each kind of trouble last happened in a pool. Drains go wrong during deploys, when the control plane may be
@@ -54,9 +54,14 @@ export class DrainTroubles {
 
   private stoppedWorkers(pool: Pool, { now, archive }: Context): Worker[] {
     for (const [id, at] of this.acceptedAt) if (now - at > LOOK_BACK_MS) this.acceptedAt.delete(id);
-    return [...this.acceptedAt.keys()]
-      .flatMap((id) => pool.workers.get(id) ?? archive.worker(id) ?? [])
-      .filter(({ state }) => state === 'STOPPED');
+    try {
+      return [...this.acceptedAt.keys()]
+        .flatMap((id) => pool.workers.get(id) ?? archive.worker(id) ?? [])
+        .filter(({ state }) => state === 'STOPPED');
+    } catch {
+      // The projections have reported it, and the writer would stop on it.
+      return [];
+    }
   }
 
   private async recall(): Promise<void> {
