@@ -85,8 +85,28 @@ describe('HTTP', () => {
 
   it('refuses an oversized body before it arrives, and what is not HTTP', async () => {
     const oversized = `POST /v1/pools/default/runs HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${17 * MiB}\r\n\r\n`;
-    expect(await sendRaw(oversized)).toMatch(/^HTTP\/1.1 413 .*"REQUEST_TOO_LARGE"/s);
+    const socket = connect(plane.httpPort, '127.0.0.1');
+    let answer = '';
+    socket.on('data', (bytes) => (answer += bytes)).write(oversized);
+    await until('the refusal', () => answer.endsWith('}'));
+    socket.destroy();
+    expect(answer).toMatch(/^HTTP\/1.1 413 .*"REQUEST_TOO_LARGE"/s);
     expect(await sendRaw('hello\r\n\r\n')).toMatch(/^HTTP\/1.1 400 .*"INVALID_REQUEST"/s);
+  });
+
+  const body = 'x'.repeat(48 * MiB);
+  const sized = `content-length: ${body.length}\r\n\r\n${body}`;
+  const chunked = `transfer-encoding: chunked\r\n\r\n${body.length.toString(16)}\r\n${body}\r\n0\r\n\r\n`;
+  it.each([
+    ['a body that is too large', 'REQUEST_TOO_LARGE', sized],
+    ['too many chunks', 'REQUEST_TOO_LARGE', chunked],
+    ['a last request', 'FOREIGN_ORIGIN', `connection: close\r\norigin: http://elsewhere.test\r\n${sized}`],
+  ])('gets its refusal of %s to a client that reads only once it has sent everything', async (_, code, rest) => {
+    const socket = connect(plane.httpPort, '127.0.0.1');
+    await once(socket, 'connect');
+    socket.write(`POST /v1/pools/default/runs HTTP/1.1\r\nhost: localhost\r\n${rest}`);
+    await once(socket, 'drain');
+    expect(JSON.parse((await text(socket)).split('\r\n\r\n')[1])).toMatchObject({ code });
   });
 
   it.each([

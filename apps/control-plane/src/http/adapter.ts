@@ -1,5 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import type { Duplex } from 'node:stream';
+import { finished, PassThrough, type Duplex } from 'node:stream';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import type { FastifyReply, FastifyServerOptions } from 'fastify';
 import { MAX_REQUEST_BYTES, type wire } from '#protocol';
@@ -9,7 +9,15 @@ export const PROBLEM_JSON = 'application/problem+json';
 
 export function sendProblem(reply: FastifyReply, body: wire.Problem): FastifyReply {
   if (body.retryable) reply.header('retry-after', '1');
-  return reply.status(body.status).type(PROBLEM_JSON).send(JSON.stringify(body));
+  reply.status(body.status).type(PROBLEM_JSON);
+  const [request, text] = [reply.request.raw, JSON.stringify(body)];
+  if (request.complete) return reply.send(text);
+  // The end of an answer can close the connection, and a client that is still sending would see only a broken pipe.
+  // So all of it goes at once, but it ends when the rest of the request has been thrown away.
+  const answer = new PassThrough();
+  answer.write(text);
+  finished(request.unpipe().resume(), () => answer.end());
+  return reply.header('content-length', Buffer.byteLength(text)).send(answer);
 }
 
 export function newHttpAdapter(tls?: { cert: Buffer; key: Buffer }): FastifyAdapter {

@@ -60,8 +60,7 @@ export class HttpUploads {
     });
     reply.raw.once('close', () => {
       upload?.end();
-      // An answer can come before the body does. The rest is then thrown away as it comes: nothing would give back its
-      // room, and to hang up would keep the answer from a client that is still sending.
+      // A GET is answered before its body comes. The rest is then thrown away: nothing would give back its room.
       body.unpipe(meter).resume();
     });
     return body.pipe(meter);
