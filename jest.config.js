@@ -1,9 +1,11 @@
+import { availableParallelism } from 'node:os';
+
 // Tests are plain ES modules that run against `dist`: the very files that users install.
 export default {
   transform: {},
   roots: ['apps', 'libs', 'test'],
   testMatch: ['**/*.spec.js'],
   testTimeout: 120_000,
-  // Most suites wait on other processes, so one jest worker per core, and at least two, is not too many.
-  maxWorkers: '100%',
+  // Most suites wait on other processes, so it takes a jest worker more than there are cores to keep them busy.
+  maxWorkers: availableParallelism() + 1,
 };
